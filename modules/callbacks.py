@@ -1,0 +1,80 @@
+"""The shared iterator: an engine's callbacks go in at one end, and any front reads the other."""
+
+import asyncio
+import contextlib
+import threading
+from collections import deque
+from collections.abc import Callable
+from functools import partial
+from typing import Self
+
+from .core.errors import InglenookError
+from .core.events import Event, Finished
+
+
+class Stream:
+    """One reply's events, for one reader, with `for` or `async for`.
+
+    It ends after Finished, or raises the engine's error once the text before it has been read.
+    Leaving a `with` block cancels a reply that is still running.
+    """
+
+    def __init__(self, on_cancel: Callable[[], None]) -> None:
+        self._on_cancel = on_cancel
+        self._items: deque[Event | InglenookError] = deque()
+        self._changed = threading.Condition()
+        self._wake_loop: Callable[[], object] | None = None
+        self._ended = False
+
+    def put(self, item: Event | InglenookError) -> None:
+        """The engine's callback. It never blocks, so a slow reader cannot stall the model."""
+        with self._changed:
+            if self._ended:
+                return
+            self._items.append(item)
+            self._ended = isinstance(item, Finished | InglenookError)
+            self._changed.notify()
+            wake, self._wake_loop = self._wake_loop, None
+        if wake:
+            with contextlib.suppress(RuntimeError):  # The reader's loop has closed.
+                wake()
+
+    def cancel(self) -> None:
+        """Ask the model to stop, from any thread. The reader still gets the rest, and Finished."""
+        if not self._ended:
+            self._on_cancel()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.cancel()
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Event:
+        with self._changed:
+            self._changed.wait_for(lambda: self._items or self._ended)
+            return self._take(StopIteration)
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Event:
+        while True:
+            with self._changed:
+                if self._items or self._ended:
+                    return self._take(StopAsyncIteration)
+                arrived = asyncio.Event()
+                loop = asyncio.get_running_loop()
+                self._wake_loop = partial(loop.call_soon_threadsafe, arrived.set)
+            await arrived.wait()
+
+    def _take(self, exhausted: type[Exception]) -> Event:
+        if not self._items:
+            raise exhausted
+        item = self._items.popleft()
+        if isinstance(item, InglenookError):
+            raise item
+        return item

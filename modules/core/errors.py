@@ -1,0 +1,57 @@
+"""Errors meant for the user. Each message says what happened, why, and what to do next."""
+
+
+class InglenookError(Exception):
+    """A failure that the fronts show as it is, without a traceback."""
+
+
+class InputError(InglenookError):
+    """A value that the user gave cannot be used."""
+
+
+class NotFoundError(InputError):
+    """The named model, chat, message or preset does not exist."""
+
+
+class PromptTooLongError(InputError):
+    """The prompt leaves no room for a reply in the model's window."""
+
+
+class TemplateError(InputError):
+    """The model's chat template cannot render these messages."""
+
+
+class ModelFileError(InputError):
+    """A path is not a whole model that we can run."""
+
+
+class NoModelError(InglenookError):
+    """Text was asked for while no model is loaded."""
+
+
+class BusyError(InglenookError):
+    """The same work is already under way."""
+
+
+class LoadError(InglenookError):
+    """An engine is missing, or could not load a model that looked whole."""
+
+
+class EngineError(InglenookError):
+    """The engine failed, or its process ended, while it held a model."""
+
+
+class DownloadError(InglenookError):
+    """Something could not be fetched whole."""
+
+
+class ConvertError(InglenookError):
+    """A model folder could not be turned into a GGUF file."""
+
+
+class StoreError(InglenookError):
+    """Stored data could not be read or written."""
+
+
+class CancelledError(InglenookError):
+    """The user stopped a load or a download."""

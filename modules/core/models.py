@@ -1,0 +1,70 @@
+"""A model on disk, and the same model once an engine holds it."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+
+from .requests import Tokens
+
+
+class ModelFormat(StrEnum):
+    GGUF = "gguf"
+    TRANSFORMERS = "transformers"
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    """What the headers say. `path` is a GGUF file (a split one's first part) or a folder."""
+
+    name: str
+    path: Path
+    format: ModelFormat
+    size_bytes: int
+    architecture: str
+    number_type: str
+    trained_window: int | None
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """What a prompt builder must know of a tokenizer.
+
+    `opening` and `closing` are the tokens that it puts around any input by itself. `control` has
+    the text of every token that a template may use and a message may not.
+    """
+
+    size: int
+    opening: Tokens
+    closing: Tokens
+    end_tokens: frozenset[int]
+    bos_text: str
+    eos_text: str
+    control: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where the model really runs, by the engine's own report."""
+
+    device: str
+    number_type: str
+    threads: int
+    gpu_bytes: int = 0
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    window: int
+    slots: int
+    batch_size: int
+    encoder_decoder: bool
+    vocabulary: Vocabulary
+    chat_template: str | None
+    placement: Placement
+    notes: tuple[str, ...] = ()
+
+    def room_after(self, prompt_tokens: int) -> int:
+        """How many tokens a reply to a prompt of this length can have."""
+        if self.encoder_decoder:
+            return self.window if prompt_tokens <= self.window else 0
+        return max(0, self.window - prompt_tokens)

@@ -1,0 +1,63 @@
+"""Where things live: beside server.py in a checkout, else in the platform's folders."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import platformdirs
+
+from .errors import InputError
+
+PACKAGE = Path(__file__).resolve().parents[1]
+
+
+@dataclass(frozen=True)
+class Paths:
+    data: Path
+    models: Path
+    presets: Path
+    bundled_presets: Path
+    cache: Path
+
+    @property
+    def database(self) -> Path:
+        return self.data / "inglenook.db"
+
+    @classmethod
+    def locate(
+        cls,
+        user_data_dir: Path | None = None,
+        model_dir: Path | None = None,
+        package: Path = PACKAGE,
+    ) -> Self:
+        # The wheel carries copies of the checkout's top-level data folders.
+        bundled = package / "bundled"
+        installed = bundled.is_dir()
+        if user_data_dir:
+            root = data = user_data_dir.expanduser().absolute()
+        elif installed:
+            root = data = platformdirs.user_data_path("inglenook")
+        else:
+            root, data = package.parent, package.parent / "user_data"
+        return cls(
+            data=data,
+            models=model_dir.expanduser().absolute() if model_dir else root / "models",
+            presets=root / "presets",
+            bundled_presets=(bundled if installed else package.parent) / "presets",
+            cache=cache_dir(),
+        )
+
+
+def cache_dir() -> Path:
+    """The folder for what can be fetched or built again. All installs share it."""
+    chosen = os.environ.get("INGLENOOK_CACHE_DIR")
+    return Path(chosen).absolute() if chosen else platformdirs.user_cache_path("inglenook")
+
+
+def under(root: Path, name: str) -> Path:
+    """Join a name that came from outside to `root`, refusing one that would leave it."""
+    path = Path(os.path.normpath(root / name))
+    if "\0" in name or Path(os.path.normpath(root)) not in path.parents:
+        raise InputError(f"{name!r} is not a name inside {root}.")
+    return path

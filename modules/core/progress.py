@@ -1,0 +1,27 @@
+"""How long work reports on itself."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Progress:
+    """`fraction` is None while the size of the work is unknown."""
+
+    label: str
+    fraction: float | None = None
+
+
+OnProgress = Callable[[Progress], None]
+
+
+def ignore_progress(_: Progress) -> None:
+    """For callers with nobody watching."""
+
+
+def format_bytes(count: float) -> str:
+    """A size as a download page prints it, in powers of 1,000."""
+    for unit, size, digits in (("GB", 1e9, 1), ("MB", 1e6, 0), ("kB", 1e3, 0)):
+        if count >= size:
+            return f"{count / size:,.{digits}f} {unit}"
+    return f"{count:.0f} bytes"

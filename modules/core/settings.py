@@ -1,0 +1,193 @@
+"""The settings that users choose, each declared once.
+
+Flags, widgets, API fields, preset checks and docs/reference.md all derive from these fields.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from .errors import InputError
+
+
+@dataclass(frozen=True)
+class Slider:
+    """The useful part of a field's range, for the page. The field's own limits may be wider."""
+
+    low: float
+    high: float
+    step: float
+
+
+@dataclass(frozen=True)
+class AlsoCalled:
+    """Other flags that set a field."""
+
+    flags: tuple[str, ...]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    def changed(self, values: Mapping[str, Any]) -> Self:
+        """A copy with `values` applied, or an InputError that names each bad one."""
+        try:
+            return self.model_validate({**self.model_dump(), **values})
+        except ValidationError as error:
+            raise InputError(explain(error)) from None
+
+
+def explain(error: ValidationError) -> str:
+    """One sentence for each bad value: its name, the rule, and what was given."""
+    sentences = []
+    for problem in error.errors()[:3]:
+        name = ".".join(str(part) for part in problem["loc"]) or "The input"
+        rule = problem["msg"].removeprefix("Value error, ")
+        if problem["type"] == "missing":
+            sentences.append(f"{name} is required.")
+        elif rule.startswith("Input "):
+            sentences.append(f"{name} {rule.removeprefix('Input ')}, not {problem['input']!r:.60}.")
+        else:
+            sentences.append(f"{name}: {rule}.")
+    return " ".join(sentences)
+
+
+class Sampling(Settings):
+    """How a reply is drawn, on every engine. The defaults leave the model's odds untouched."""
+
+    temperature: Annotated[float, Slider(0, 2, 0.01)] = Field(
+        1.0,
+        ge=0,
+        le=100,
+        title="Temperature",
+        description="Higher is more surprising. 0 always takes the likeliest token.",
+    )
+    top_k: Annotated[int, Slider(0, 200, 1)] = Field(
+        0,
+        ge=0,
+        le=2**31 - 1,
+        title="Top-k",
+        description="Choose among this many of the likeliest tokens. 0 is off.",
+    )
+    top_p: Annotated[float, Slider(0, 1, 0.01)] = Field(
+        1.0,
+        ge=0,
+        le=1,
+        title="Top-p",
+        description="Choose among the likeliest tokens that add up to this probability. 1 is off.",
+    )
+    min_p: Annotated[float, Slider(0, 1, 0.01)] = Field(
+        0.0,
+        ge=0,
+        le=1,
+        title="Min-p",
+        description="Drop tokens less likely than this share of the best one. 0 is off.",
+    )
+    typical_p: Annotated[float, Slider(0, 1, 0.01)] = Field(
+        1.0,
+        ge=0,
+        le=1,
+        title="Typical-p",
+        description="Keep the tokens of most typical surprise, up to this probability. 1 is off.",
+    )
+    repetition_penalty: Annotated[float, Slider(1, 1.5, 0.01)] = Field(
+        1.0,
+        ge=0.01,
+        le=100,
+        title="Repetition penalty",
+        description="Scale down the score of tokens that appeared lately. 1 is off.",
+    )
+    presence_penalty: Annotated[float, Slider(-2, 2, 0.05)] = Field(
+        0.0,
+        ge=-2,
+        le=2,
+        title="Presence penalty",
+        description="Subtract this from the score of tokens that appeared lately. 0 is off.",
+    )
+    frequency_penalty: Annotated[float, Slider(-2, 2, 0.05)] = Field(
+        0.0,
+        ge=-2,
+        le=2,
+        title="Frequency penalty",
+        description="Subtract this for each time that a token appeared lately. 0 is off.",
+    )
+    repetition_penalty_range: Annotated[int, Slider(0, 4096, 1)] = Field(
+        1024,
+        ge=0,
+        le=2**31 - 1,
+        title="Penalty range",
+        description="How many tokens back the three penalties look. 0 is the whole text.",
+    )
+    max_new_tokens: int = Field(
+        0,
+        ge=0,
+        le=2**31 - 1,
+        title="Longest reply",
+        description="Stop after this many tokens. 0 lets the model finish.",
+    )
+    seed: int = Field(
+        -1,
+        ge=-1,
+        le=2**64 - 1,
+        title="Seed",
+        description="The same seed, settings and prompt repeat a reply. -1 draws a new one.",
+    )
+    stop: tuple[str, ...] = Field(
+        (),
+        title="Stop strings",
+        description="End the reply just before any of these.",
+    )
+    logit_bias: dict[Annotated[int, Field(ge=0)], Annotated[float, Field(ge=-100, le=100)]] = Field(
+        {},
+        title="Logit bias",
+        description='Add to the score of token ids, as JSON: {"42": 2.5}. -100 bans a token.',
+    )
+
+
+class LoadOptions(Settings):
+    """How a model is loaded. With none set, the choice follows the machine and the model."""
+
+    ctx_size: int = Field(
+        0,
+        ge=0,
+        le=2**24,
+        title="Window",
+        description="Tokens that the model sees at once. 0 is its trained window, up to 8,192.",
+    )
+    n_gpu_layers: Annotated[int, AlsoCalled(("--gpu-layers",))] = Field(
+        -1,
+        ge=-1,
+        le=100_000,
+        title="GPU layers",
+        description="Layers to put on the GPU. -1 is all of them.",
+    )
+    threads: int = Field(
+        0,
+        ge=0,
+        le=512,
+        title="Threads",
+        description="CPU threads for writing. 0 is the cores that this process may use.",
+    )
+    threads_batch: int = Field(
+        0,
+        ge=0,
+        le=512,
+        title="Prompt threads",
+        description="CPU threads for reading a prompt. 0 is the same as for writing.",
+    )
+    batch_size: int = Field(
+        0,
+        ge=0,
+        le=16_384,
+        title="Batch size",
+        description="Prompt tokens read in one step. 0 suits the device.",
+    )
+    cpu: bool = Field(False, title="CPU only", description="Leave the GPU unused.")
+    mlock: bool = Field(
+        False, title="Lock in memory", description="Keep the weights from being swapped out."
+    )
+    no_mmap: bool = Field(
+        False, title="No memory map", description="Read the file into memory, do not map it."
+    )

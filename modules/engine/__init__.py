@@ -1,0 +1,1 @@
+"""The decode loop: scheduler, sampler and text stream, over any back end."""

@@ -1,0 +1,1 @@
+"""What this machine has, and what a load should therefore use."""

@@ -1,0 +1,1 @@
+"""Model files: find, inspect, download and convert them without loading an engine."""

@@ -1,0 +1,1 @@
+"""From messages to tokens: templates, roles, control tokens and the window."""

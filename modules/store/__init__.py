@@ -1,0 +1,1 @@
+"""What users keep: chats, notebook text, preferences and presets."""

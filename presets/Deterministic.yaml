@@ -1,0 +1,2 @@
+# Always the likeliest token.
+temperature: 0
