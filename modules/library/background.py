@@ -1,0 +1,62 @@
+"""Wait for the network in a way that can be cancelled."""
+
+import threading
+from collections.abc import Callable, Generator, Iterable
+from contextlib import suppress
+from queue import Empty, Full, Queue
+from typing import TypeVar
+
+from ..core.errors import CancelledError
+
+T = TypeVar("T")
+
+_TICK_SECONDS = 0.1
+
+
+def check(cancel: threading.Event) -> None:
+    if cancel.is_set():
+        raise CancelledError("The download was stopped. Start it again to resume.")
+
+
+def in_background(
+    produce: Callable[[], Iterable[T]], cancel: threading.Event
+) -> Generator[T | None, None, None]:
+    """Yield what `produce` does, and None at each tick while it is silent.
+
+    A blocked socket cannot be interrupted, so a thread waits on it and is left behind on cancel.
+    """
+    queue: Queue[T | Exception] = Queue(maxsize=64)
+    abandoned = threading.Event()
+    threading.Thread(target=_pump, args=(produce, queue, abandoned), daemon=True).start()
+    try:
+        while True:
+            check(cancel)
+            try:
+                item = queue.get(timeout=_TICK_SECONDS)
+            except Empty:
+                yield None
+                continue
+            if isinstance(item, StopIteration):
+                return
+            if isinstance(item, Exception):
+                raise item
+            yield item
+    finally:
+        abandoned.set()
+
+
+def _pump(
+    produce: Callable[[], Iterable[T]], queue: Queue[T | Exception], abandoned: threading.Event
+) -> None:
+    def deliver(item: T | Exception) -> bool:
+        while not abandoned.is_set():
+            with suppress(Full):
+                queue.put(item, timeout=_TICK_SECONDS)
+                return True
+        return False
+
+    try:
+        if all(deliver(item) for item in produce()):
+            deliver(StopIteration())
+    except Exception as error:
+        deliver(error)

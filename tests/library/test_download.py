@@ -1,0 +1,195 @@
+import errno
+import re
+import threading
+from types import SimpleNamespace
+
+import pytest
+
+from modules.core.errors import CancelledError, DownloadError, InputError
+from modules.core.progress import ignore_progress
+from modules.library.download import download, parse_source
+from modules.library.shelf import Shelf
+from tests import real_models
+from tests.hub import Fault, Hub
+from tests.library.files import FOLDER, gguf, split_gguf, write
+
+NAME, MODEL = "m-Q4_K_M.gguf", gguf(tensors=100)
+PARTS = split_gguf("m-Q8_0", 2)
+REPOSITORIES = {
+    "org/folder": FOLDER | {"pytorch_model.bin": b"PK", "model.py": b"", "merges.txt": b""},
+    "org/folder:dev": FOLDER,
+    "org/gguf": {NAME: MODEL} | {f"Q8_0/{name}": part for name, part in PARTS.items()},
+}
+
+
+@pytest.fixture
+def hub(monkeypatch):
+    with Hub(REPOSITORIES) as hub:
+        monkeypatch.setenv("HF_ENDPOINT", hub.endpoint)
+        monkeypatch.setenv("HF_TOKEN", "hf_stranger")
+        yield hub
+
+
+def get(text, folder, on_progress=ignore_progress, cancel=None):
+    return download(parse_source(text), folder, on_progress, cancel or threading.Event())
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def cancel_halfway(hub, folder, then=lambda: None):
+    hub.fault, cancel = Fault.STALL, threading.Event()
+
+    def watch(progress):
+        if progress.fraction == 0.5:
+            then()
+            cancel.set()
+
+    with pytest.raises(CancelledError):
+        get("org/gguf", folder, watch, cancel)
+
+
+def test_a_folder_arrives_with_progress_and_in_silence(hub, tmp_path, capfd):
+    reports = []
+    path = get("org/folder", tmp_path / "my 模型", reports.append)
+    assert list(path.parent.iterdir()) == [tmp_path / "my 模型" / "org_folder"]
+    assert contents(path) == FOLDER | {"merges.txt": b""}
+    assert re.fullmatch(r"Downloading org_folder: 5 kB of 5 kB, .+/s", reports[-1].label)
+    assert reports[-1].fraction == 1
+    assert capfd.readouterr() == ("", "")
+    assert not any("torch" in headers["User-Agent"] for headers in hub.headers)
+
+
+def test_a_branch_has_its_own_folder(hub, tmp_path):
+    assert get("org/folder:dev", tmp_path) == Shelf(tmp_path).find("org_folder_dev").path
+
+
+def test_gguf_parts_land_directly_in_the_folder(hub, tmp_path):
+    assert get("org/gguf:Q8_0", tmp_path) == tmp_path / min(PARTS)
+    assert contents(tmp_path) == PARTS
+
+
+@pytest.mark.parametrize("text", ["org/folder", "org/gguf"])
+def test_a_whole_model_is_not_fetched_again(hub, tmp_path, text):
+    path = get(text, tmp_path)
+    hub.downloads.clear()
+    assert (get(text, tmp_path), hub.downloads) == (path, [])
+
+
+@pytest.mark.parametrize(("text", "name"), [("org/gguf", NAME), ("org/folder", "org_folder/notes")])
+def test_something_else_of_that_name_is_kept(hub, tmp_path, text, name):
+    mine = bytes(len(MODEL))
+    with pytest.raises(DownloadError, match="exists already"):
+        get(text, write(tmp_path, {name: mine}))
+    assert (tmp_path / name).read_bytes() == mine
+
+
+def test_a_hub_file_name_cannot_leave_the_folder(hub, tmp_path):
+    hub.repositories["org/odd:main"] = {"../m.gguf": MODEL}
+    with pytest.raises(InputError, match="not a name inside"):
+        get("org/odd", tmp_path / "models")
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_dropped_connection_resumes_by_itself(hub, tmp_path):
+    hub.fault = Fault.CUT_ONCE
+    assert get("org/gguf", tmp_path).read_bytes() == MODEL
+    assert hub.downloads == [(NAME, 0), (NAME, len(MODEL) // 2)]
+
+
+def test_a_cut_download_is_hidden_and_resumes_later(hub, tmp_path):
+    hub.fault = Fault.CUT
+    with pytest.raises(DownloadError, match="resumes"):
+        get("org/folder", tmp_path)
+    assert Shelf(tmp_path).entries() == []
+    hub.fault, hub.downloads = None, []
+    assert contents(get("org/folder", tmp_path)).items() >= FOLDER.items()
+    assert hub.downloads[0] == ("model.safetensors", len(FOLDER["model.safetensors"]) // 2)
+
+
+@pytest.mark.parametrize(("fault", "start"), [(None, len(MODEL) // 2), (Fault.NO_RANGES, 0)])
+def test_a_stalled_download_can_be_cancelled_and_resumed(hub, tmp_path, fault, start):
+    cancel_halfway(hub, tmp_path)
+    assert Shelf(tmp_path).entries() == []
+    hub.fault = fault
+    get("org/gguf", tmp_path)
+    assert contents(tmp_path) == {NAME: MODEL}
+    assert hub.downloads[-1] == (NAME, start)
+
+
+def test_a_file_that_changed_on_the_hub_starts_over(hub, tmp_path):
+    cancel_halfway(hub, tmp_path)
+    hub.fault = None
+    hub.repositories["org/gguf:main"][NAME] = newer = gguf({"general.name": "new"}, tensors=100)
+    assert get("org/gguf", tmp_path).read_bytes() == newer
+
+
+def test_one_download_at_a_time_for_a_target(hub, tmp_path):
+    def again():
+        with pytest.raises(DownloadError, match="being downloaded already"):
+            get("org/gguf:Q4_K_M", tmp_path)
+
+    cancel_halfway(hub, tmp_path, then=again)
+    assert hub.downloads == [(NAME, 0)]
+
+
+def test_a_damaged_file_is_thrown_away(hub, tmp_path):
+    hub.fault = Fault.CORRUPT
+    with pytest.raises(DownloadError, match="damaged"):
+        get("org/gguf", tmp_path)
+    hub.fault = None
+    assert get("org/gguf", tmp_path).read_bytes() == MODEL
+
+
+@pytest.mark.parametrize(
+    ("text", "fault", "message"),
+    [
+        ("org/absent", None, "not found"),
+        ("org/folder:absent", None, "no branch 'absent'"),
+        ("org/gguf", Fault.GATED, "gated.*HF_TOKEN"),
+        ("org/gguf", Fault.RATE_LIMIT, "rate limit"),
+        ("org/gguf", Fault.SIGN_IN_PAGE, "sign in"),
+    ],
+)
+def test_each_refusal_has_its_message(hub, tmp_path, text, fault, message):
+    hub.fault = fault
+    with pytest.raises(DownloadError, match=message):
+        get(text, tmp_path)
+    assert Shelf(tmp_path).entries() == []
+
+
+def test_a_token_opens_a_gated_repository(hub, tmp_path, monkeypatch):
+    hub.fault = Fault.GATED
+    monkeypatch.setenv("HF_TOKEN", Hub.TOKEN)
+    assert get("org/gguf", tmp_path).read_bytes() == MODEL
+
+
+def test_offline(tmp_path, monkeypatch):
+    with Hub({}) as gone:
+        monkeypatch.setenv("HF_ENDPOINT", gone.endpoint)
+    with pytest.raises(DownloadError, match="cannot be reached"):
+        get("org/gguf", tmp_path)
+
+
+def test_free_space_is_checked_first(hub, tmp_path, monkeypatch):
+    monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=1000))
+    with pytest.raises(DownloadError, match=r"needs 34\d kB.*only 1 kB free"):
+        get("org/gguf", tmp_path)
+    assert hub.downloads == []
+
+
+def test_a_disk_that_fills_up_meanwhile(hub, tmp_path, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr("pathlib.Path.touch", full)
+    with pytest.raises(DownloadError, match="is full"):
+        get("org/gguf", tmp_path)
+
+
+def test_the_real_hub(tmp_path):
+    path = get(real_models.CHAT, tmp_path)
+    model = Shelf(tmp_path).find(real_models.CHAT)
+    assert (model.path, model.number_type) == (path, "bfloat16")
+    assert (path / "tokenizer.json").exists()
