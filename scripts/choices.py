@@ -1,0 +1,118 @@
+"""What to install on a machine, as pure functions. Sources come best first."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from .machine import Machine, Nvidia
+from .pins import APPLE_SILICON, GENERAL
+
+LLAMA_CPP_INDEX = "https://abetlen.github.io/llama-cpp-python/whl"
+TORCH_INDEX = "https://download.pytorch.org/whl"
+
+# The CUDA versions that llama-cpp-python's maker builds for, and the cards that each one serves.
+CUDA_WHEELS = ((13, 2), (13, 0), (12, 5), (12, 4), (12, 3), (12, 2), (12, 1), (11, 8))
+CUDA_CARDS = {13: ((7, 5), (99, 0)), 12: ((6, 0), (99, 0)), 11: ((6, 0), (8, 9))}
+
+
+@dataclass(frozen=True)
+class Prebuilt:
+    """A wheel from one of the maker's indexes or, with no variant, from pip's usual one."""
+
+    variant: str = ""
+
+
+@dataclass(frozen=True)
+class Compiled:
+    cmake_args: str = ""
+
+
+Source = Prebuilt | Compiled
+
+
+def requirements_file(machine: Machine) -> str:
+    return APPLE_SILICON if _is_apple_silicon(machine) else GENERAL
+
+
+def torch_obstacle(machine: Machine) -> str | None:
+    """Why no torch can be installed here, if that is known without trying."""
+    if machine.system != "Darwin":
+        return None
+    if not _is_apple_silicon(machine):
+        return (
+            "PyTorch has no current build for Intel Macs. Use GGUF models, or on Apple silicon, "
+            "delete .venv and start again with an arm64 Python."
+        )
+    if machine.macos < (14,):
+        return "PyTorch needs macOS 14 or later. Use GGUF models, or update macOS."
+    return None
+
+
+def torch_sources(machine: Machine, nvidia: Nvidia | None) -> list[Prebuilt]:
+    if machine.system != "Linux":
+        return [Prebuilt()]
+    # The usual Linux wheel is for CUDA 13. It runs on a CPU too, but takes several GB.
+    if nvidia is None or nvidia.driver_cuda < (12,):
+        return [Prebuilt("cpu"), Prebuilt()]
+    if nvidia.driver_cuda < (13,) or not _serves(13, nvidia):
+        return [Prebuilt("cu126"), Prebuilt()]
+    return [Prebuilt()]
+
+
+def llama_cpp_sources(machine: Machine, nvidia: Nvidia | None, cmake_args: str) -> list[Source]:
+    if cmake_args:
+        return [Compiled(cmake_args)]
+    if _is_apple_silicon(machine):
+        return [Prebuilt("metal"), Compiled("-DGGML_METAL=on")]
+    if machine.system == "Darwin":
+        # llama.cpp's Metal shaders fail on the graphics cards of Intel Macs.
+        return [Compiled("-DGGML_METAL=off")]
+    sources = cuda_sources(nvidia) if nvidia else []
+    # The x86 wheel imports on any CPU, then dies at the first AVX2 instruction.
+    if machine.architecture != "x86_64" or "avx2" in machine.instructions:
+        sources.append(Prebuilt("cpu"))
+    return [*sources, Compiled()]
+
+
+def cuda_sources(nvidia: Nvidia) -> list[Source]:
+    # These wheels leave out CUDA's runtime, so the machine must have the same major version.
+    wheels: list[Source] = [
+        Prebuilt(f"cu{major}{minor}")
+        for major, minor in CUDA_WHEELS
+        if (major, minor) <= nvidia.driver_cuda
+        and major in nvidia.runtimes
+        and _serves(major, nvidia)
+    ]
+    return wheels[:1] + ([Compiled("-DGGML_CUDA=on")] if nvidia.has_compiler else [])
+
+
+def build_key(pin: str, machine: Machine, nvidia: Nvidia | None, cmake_args: str) -> str:
+    """Name a compiled wheel by all that it is tuned to. It fits every Python 3."""
+    # The compiler targets the cards that it finds, too.
+    cards = (nvidia.capabilities, sorted(nvidia.runtimes)) if nvidia else ()
+    facts = (pin, processor(machine), machine.libc, machine.macos[:1], cards, cmake_args)
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
+
+
+def processor(machine: Machine) -> str:
+    parts = [machine.system, machine.architecture, machine.cpu, *sorted(machine.instructions)]
+    return " ".join(parts)
+
+
+def cache_folder(system: str, variables: Mapping[str, str], home: Path) -> Path:
+    """The app's `cache_dir()`, which we cannot import before its libraries are installed."""
+    if chosen := variables.get("INGLENOOK_CACHE_DIR"):
+        return Path(chosen).absolute()
+    if (xdg := Path(variables.get("XDG_CACHE_HOME", ""))).is_absolute():
+        return xdg / "inglenook"
+    return home / ("Library/Caches" if system == "Darwin" else ".cache") / "inglenook"
+
+
+def _is_apple_silicon(machine: Machine) -> bool:
+    return (machine.system, machine.architecture) == ("Darwin", "arm64")
+
+
+def _serves(cuda_major: int, nvidia: Nvidia) -> bool:
+    oldest, newest = CUDA_CARDS[cuda_major]
+    return all(oldest <= capability <= newest for capability in nvidia.capabilities)

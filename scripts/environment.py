@@ -1,0 +1,104 @@
+"""The .venv folder: make it, mend it, and record which steps are finished."""
+
+import fcntl
+import shutil
+import sys
+import venv
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from .commands import Commands, SetupError, say
+
+PYTHON = f"python{sys.version_info.major}.{sys.version_info.minor}"
+IS_THIS_PYTHON = (
+    "import sys; "
+    f"sys.exit(sys.prefix == sys.base_prefix or sys.version_info[:2] != {sys.version_info[:2]})"
+)
+
+
+@dataclass(frozen=True)
+class Records:
+    """Small text files, each written after its step, so that a step cut short runs again."""
+
+    folder: Path
+
+    def read(self, name: str) -> str:
+        try:
+            return (self.folder / name).read_text(encoding="utf-8")
+        except FileNotFoundError:
+            return ""
+
+    def write(self, name: str, text: str) -> Path:
+        draft = self.folder / "draft"
+        draft.write_text(text, encoding="utf-8")
+        return draft.replace(self.folder / name)
+
+    def erase(self, *patterns: str) -> None:
+        for pattern in patterns:
+            for path in self.folder.glob(pattern):
+                path.unlink()
+
+
+@dataclass(frozen=True)
+class Environment:
+    """A .venv that this process alone may change."""
+
+    folder: Path
+    records: Records
+    commands: Commands
+
+    def python(self, *arguments: str | Path, variables: Mapping[str, str] | None = None) -> None:
+        # -I keeps the working directory and PYTHONPATH from standing in for a package.
+        self.commands.run([self.folder / "bin/python", "-I", *arguments], variables)
+
+    def pip(self, *arguments: str | Path, variables: Mapping[str, str] | None = None) -> None:
+        # Always as a module: the scripts in bin/ break when the checkout is moved.
+        settings = {"PIP_USER": "0", "PIP_DISABLE_PIP_VERSION_CHECK": "1", "PIP_NO_INPUT": "1"}
+        self.python("-m", "pip", *arguments, variables={**settings, **(variables or {})})
+
+    def remove(self, package: str) -> None:
+        if any(self._packages.glob(f"{package.replace('-', '_')}-*.dist-info")):
+            self.pip("uninstall", "--yes", package)
+
+    def mend(self) -> None:
+        """Reach a working environment from any state, keeping whatever is sound."""
+        try:
+            self.python("-c", IS_THIS_PYTHON)
+        except SetupError:
+            self._create()
+        # pip counts a package that it was cut off from as installed. It writes these files last.
+        for metadata in self._packages.glob("*.dist-info"):
+            if not all((metadata / name).is_file() for name in ("INSTALLER", "RECORD")):
+                shutil.rmtree(metadata)
+        if not any(self._packages.glob("pip-*.dist-info")):
+            self.python("-m", "ensurepip", "--default-pip")
+
+    @property
+    def _packages(self) -> Path:
+        return self.folder / "lib" / PYTHON / "site-packages"
+
+    def _create(self) -> None:
+        say(f"Creating {self.folder} with {PYTHON}")
+        self.records.erase("*.installed", "*.tried", "*.failed")
+        for part in ("bin", "lib", "include"):
+            shutil.rmtree(self.folder / part, ignore_errors=True)
+        venv.create(self.folder, symlinks=True)
+
+
+def records_of(folder: Path) -> Records:
+    return Records(folder / "inglenook-setup")
+
+
+@contextmanager
+def claim(folder: Path) -> Iterator[Environment]:
+    records = records_of(folder)
+    records.folder.mkdir(parents=True, exist_ok=True)
+    with (records.folder / "lock").open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            say("Waiting for another start to finish setting up")
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        yield Environment(folder, records, Commands(records.folder / "setup.log", lock.fileno()))
