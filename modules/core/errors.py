@@ -4,13 +4,19 @@
 class InglenookError(Exception):
     """A failure that the fronts show as it is, without a traceback."""
 
+    http_status = 500
+
 
 class InputError(InglenookError):
     """A value that the user gave cannot be used."""
 
+    http_status = 400
+
 
 class NotFoundError(InputError):
     """The named model, chat, message or preset does not exist."""
+
+    http_status = 404
 
 
 class PromptTooLongError(InputError):
@@ -28,9 +34,13 @@ class ModelFileError(InputError):
 class NoModelError(InglenookError):
     """Text was asked for while no model is loaded."""
 
+    http_status = 400
 
-class BusyError(InglenookError):
-    """The same work is already under way."""
+
+class ConflictError(InglenookError):
+    """Another tab got there first."""
+
+    http_status = 409
 
 
 class LoadError(InglenookError):

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 
-from .requests import Tokens
+from .errors import InputError, PromptTooLongError
+from .requests import Request, Tokens
 
 
 class ModelFormat(StrEnum):
@@ -30,7 +31,8 @@ class Vocabulary:
     """What a prompt builder must know of a tokenizer.
 
     `opening` and `closing` are the tokens that it puts around any input by itself. `control` has
-    the text of every token that a template may use and a message may not.
+    the text of every token that a template may use and a message may not. `space_first` is
+    SentencePiece's habit of putting a space before a text.
     """
 
     size: int
@@ -40,6 +42,7 @@ class Vocabulary:
     bos_text: str
     eos_text: str
     control: tuple[str, ...]
+    space_first: bool
 
 
 @dataclass(frozen=True)
@@ -68,3 +71,20 @@ class ModelInfo:
         if self.encoder_decoder:
             return self.window if prompt_tokens <= self.window else 0
         return max(0, self.window - prompt_tokens)
+
+    def check(self, request: Request) -> None:
+        """Refuse what this model cannot run, before native code sees it."""
+        if not request.prompt:
+            raise InputError("The prompt is empty. Write something for the model to continue.")
+        if not self.room_after(len(request.prompt)):
+            raise PromptTooLongError(
+                f"The prompt is {len(request.prompt):,} tokens long, which leaves no room for a "
+                f"reply in the window of {self.window:,}. Shorten it, or load the model with a "
+                "larger window (--ctx-size)."
+            )
+        for name, ids in (("prompt", request.prompt), ("logit_bias", request.sampling.logit_bias)):
+            if ids and not 0 <= min(ids) <= max(ids) < self.vocabulary.size:
+                raise InputError(
+                    f"{name} has a token id outside this model's vocabulary. "
+                    f"Use ids from 0 to {self.vocabulary.size - 1}."
+                )

@@ -16,8 +16,7 @@ PACKAGE = Path(__file__).resolve().parents[1]
 class Paths:
     data: Path
     models: Path
-    presets: Path
-    bundled_presets: Path
+    preset_folders: tuple[Path, ...]
     cache: Path
 
     @property
@@ -43,8 +42,10 @@ class Paths:
         return cls(
             data=data,
             models=model_dir.expanduser().absolute() if model_dir else root / "models",
-            presets=root / "presets",
-            bundled_presets=(bundled if installed else package.parent) / "presets",
+            preset_folders=(
+                (bundled if installed else package.parent) / "presets",
+                root / "presets",
+            ),
             cache=cache_dir(),
         )
 

@@ -39,6 +39,10 @@ class Settings(BaseModel):
             raise InputError(explain(error)) from None
 
 
+def flag_for(field: str) -> str:
+    return "--" + field.replace("_", "-")
+
+
 def explain(error: ValidationError) -> str:
     """One sentence for each bad value: its name, the rule, and what was given."""
     sentences = []
@@ -120,7 +124,7 @@ class Sampling(Settings):
         title="Penalty range",
         description="How many tokens back the three penalties look. 0 is the whole text.",
     )
-    max_new_tokens: int = Field(
+    max_new_tokens: Annotated[int, AlsoCalled(("--max-tokens",))] = Field(
         0,
         ge=0,
         le=2**31 - 1,

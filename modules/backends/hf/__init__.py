@@ -1,0 +1,1 @@
+"""Model folders, through transformers and torch."""

@@ -1,0 +1,86 @@
+"""Runs any transformers model the way its own code expects: one sequence and one cache a call."""
+
+import inspect
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from transformers import PreTrainedModel
+from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer
+
+from ...engine.backend import Chunk, Logits
+
+# What the cache argument is called depends on the model's family and the library's version.
+_CACHE_NAMES = ("cache", "past_key_values", "cache_params", "state")
+
+
+class EagerRunner:
+    def __init__(self, model: PreTrainedModel) -> None:
+        self._model = model
+        self._accepts = set(inspect.signature(model.forward).parameters)
+        self._cache_name = next(name for name in _CACHE_NAMES if name in self._accepts)
+        self._stateful = getattr(model, "_is_stateful", False)
+        self._caches: dict[int, Any] = {}
+        self._lengths: dict[int, int] = {}
+        self._encoded: Any = None
+
+    @torch.inference_mode()
+    def forward(self, chunks: Sequence[Chunk]) -> Logits:
+        rows = [self._run(chunk) for chunk in chunks]
+        logits: Logits = np.concatenate(rows) if len(rows) > 1 else rows[0]
+        return logits
+
+    @torch.inference_mode()
+    def encode(self, tokens: Sequence[int]) -> None:
+        """Run the encoder of an encoder-decoder model. `forward` then runs its decoder."""
+        self._encoded = self._model.get_encoder()(input_ids=self._tensor(tokens))
+
+    @torch.inference_mode()
+    def truncate(self, slot: int, length: int) -> int:
+        held = self._lengths.get(slot, 0)
+        if length == held:
+            return length
+        if length and _can_rewind(self._caches[slot], held):
+            self._caches[slot].crop(length - held)
+        else:
+            self._caches[slot], length = None, 0
+        self._lengths[slot] = length
+        return length
+
+    def _run(self, chunk: Chunk) -> Logits:
+        count = len(chunk.tokens)
+        if self._stateful and chunk.position and count > 1:
+            # Some recurrent layers start from a blank state whenever they get several tokens.
+            steps = [self._call(chunk.slot, [token], 1) for token in chunk.tokens]
+            logits = torch.cat(steps)
+        else:
+            logits = self._call(chunk.slot, chunk.tokens, max(1, chunk.logits_wanted))
+        self._lengths[chunk.slot] = chunk.position + count
+        rows: Logits = logits.float().cpu().numpy()[len(logits) - chunk.logits_wanted :]
+        return rows
+
+    def _call(self, slot: int, tokens: Sequence[int], rows: int) -> torch.Tensor:
+        inputs = {self._cache_name: self._caches.get(slot), "use_cache": True}
+        if self._encoded is None:
+            inputs["input_ids"] = self._tensor(tokens)
+        else:
+            inputs |= {"decoder_input_ids": self._tensor(tokens), "encoder_outputs": self._encoded}
+        if "logits_to_keep" in self._accepts:
+            inputs["logits_to_keep"] = rows
+        output = self._model(**inputs)
+        self._caches[slot] = output[self._cache_name]
+        return output.logits[0, -rows:]
+
+    def _tensor(self, tokens: Sequence[int]) -> torch.Tensor:
+        return torch.tensor([tokens], device=self._model.device)
+
+
+def _can_rewind(cache: Any, length: int) -> bool:
+    """Only plain attention layers can, and a sliding one only until it starts to forget."""
+    layers = getattr(cache, "layers", [None])
+    return all(
+        type(layer) is DynamicLayer
+        or (type(layer) is DynamicSlidingWindowLayer and length < layer.sliding_window)
+        for layer in layers
+    )

@@ -1,0 +1,30 @@
+"""Catching llama.cpp's log, which would otherwise go to the terminal."""
+
+import re
+import sys
+from collections import deque
+
+import llama_cpp
+
+_WARNING, _ERROR = 2, 3
+
+
+class NativeLog:
+    def __init__(self) -> None:
+        self.lines: deque[str] = deque(maxlen=20_000)
+        self.errors: deque[str] = deque(maxlen=20)
+        # llama.cpp keeps only the pointer, so this reference must live as long as it logs.
+        self._callback = llama_cpp.llama_log_callback(self._record)
+        llama_cpp.llama_log_set(self._callback, None)
+
+    def _record(self, level: int, text: bytes, _user_data: object) -> None:
+        line = text.decode(errors="replace").strip()
+        self.lines.append(line)
+        if level == _ERROR:
+            self.errors.append(line)
+        if level in (_WARNING, _ERROR):  # The parent keeps these, to explain a crash.
+            print(line, file=sys.stderr)
+
+    def cause(self) -> str:
+        """The first error, without the name of the function that logged it. Later ones echo it."""
+        return re.sub(r"^\w+: ", "", self.errors[0]) if self.errors else "It gave no reason"

@@ -1,0 +1,64 @@
+"""Forward passes and the cache of one llama.cpp context."""
+
+import ctypes
+from collections.abc import Sequence
+
+import llama_cpp
+import numpy as np
+
+from ...engine.backend import Chunk, Logits
+from .log import NativeLog
+
+
+class LlamaRunner:
+    def __init__(self, model: int, context: int, log: NativeLog) -> None:
+        self._context = context
+        self._log = log
+        self._memory = llama_cpp.llama_get_memory(context)
+        self._batch = llama_cpp.llama_batch_ext_init(context)
+        self._width = llama_cpp.llama_vocab_n_tokens(llama_cpp.llama_model_get_vocab(model))
+        self._sliding_window = llama_cpp.llama_model_n_swa(model)
+
+    def forward(self, chunks: Sequence[Chunk]) -> Logits:
+        self._process(llama_cpp.LLAMA_PROCESS_TYPE_DECODE, chunks)
+        rows = sum(chunk.logits_wanted for chunk in chunks)
+        if not rows:
+            # A GPU would queue the whole prompt, and a cancel would have to wait behind it.
+            llama_cpp.llama_synchronize(self._context)
+            return np.empty((0, self._width), np.float32)
+        logits = llama_cpp.llama_get_logits(self._context)
+        return np.ctypeslib.as_array(logits, (rows, self._width))
+
+    def encode(self, tokens: Sequence[int]) -> None:
+        """Run the encoder of an encoder-decoder model."""
+        self._process(llama_cpp.LLAMA_PROCESS_TYPE_ENCODE, [Chunk(0, 0, tokens, 0)])
+
+    def truncate(self, slot: int, length: int) -> int:
+        cut = llama_cpp.llama_memory_seq_rm
+        if self._can_resume_at(slot, length) and cut(self._memory, slot, length, -1):
+            return length
+        cut(self._memory, slot, -1, -1)
+        return 0
+
+    def _can_resume_at(self, slot: int, length: int) -> bool:
+        """A sliding-window cache forgets its start, and would rewind past that without a word."""
+        if length > llama_cpp.llama_memory_seq_pos_max(self._memory, slot):
+            return True
+        oldest: int = llama_cpp.llama_memory_seq_pos_min(self._memory, slot)
+        return oldest <= max(0, length - int(self._sliding_window))
+
+    def _process(self, kind: int, chunks: Sequence[Chunk]) -> None:
+        batch, position = self._batch, llama_cpp.llama_pos()
+        llama_cpp.llama_batch_ext_clear(batch)
+        for chunk in chunks:
+            first_wanted = len(chunk.tokens) - chunk.logits_wanted
+            for offset, token in enumerate(chunk.tokens):
+                index = llama_cpp.llama_batch_ext_add_token(batch, chunk.slot, token)
+                if index < 0:
+                    raise RuntimeError(f"llama.cpp refused token {token} (code {index})")
+                position.value = chunk.position + offset
+                llama_cpp.llama_batch_ext_set_pos(batch, index, ctypes.byref(position))
+                if offset >= first_wanted:
+                    llama_cpp.llama_batch_ext_set_output_logits(batch, index, True)
+        if status := llama_cpp.llama_process(self._context, kind, batch):
+            raise RuntimeError(f"llama.cpp failed a step (code {status}). {self._log.cause()}")

@@ -1,0 +1,60 @@
+"""The tokenizer inside a GGUF file."""
+
+import ctypes
+
+import llama_cpp
+
+from ...core.models import Vocabulary
+from ...engine.vocabulary import PROBE, describe_vocabulary
+
+_CONTROL = llama_cpp.LLAMA_TOKEN_ATTR_CONTROL | llama_cpp.LLAMA_TOKEN_ATTR_UNKNOWN
+
+
+class LlamaTokenizer:
+    def __init__(self, model: int) -> None:
+        self._vocab = llama_cpp.llama_model_get_vocab(model)
+        self._pieces: dict[int, bytes] = {}
+
+    def encode(self, text: str, *, literal: bool, framed: bool = False) -> list[int]:
+        data = text.encode()
+        room = len(data) + 8
+        while True:
+            tokens = (llama_cpp.llama_token * room)()
+            count = llama_cpp.llama_tokenize(
+                self._vocab, data, len(data), tokens, room, framed, not literal
+            )
+            if count >= 0:
+                return list(tokens[:count])
+            room = -count
+
+    def piece(self, token: int) -> bytes:
+        if token not in self._pieces:
+            size = -llama_cpp.llama_token_to_piece(self._vocab, token, None, 0, 0, False)
+            buffer = ctypes.create_string_buffer(size)
+            if size:
+                llama_cpp.llama_token_to_piece(self._vocab, token, buffer, size, 0, False)
+            self._pieces[token] = buffer.raw
+        return self._pieces[token]
+
+    def describe(self) -> Vocabulary:
+        vocab = self._vocab
+        ids = range(llama_cpp.llama_vocab_n_tokens(vocab))
+        return describe_vocabulary(
+            self,
+            framed_probe=self.encode(PROBE, literal=True, framed=True),
+            size=len(ids),
+            end_tokens=(token for token in ids if llama_cpp.llama_vocab_is_eog(vocab, token)),
+            bos_text=self._text(llama_cpp.llama_vocab_bos(vocab)),
+            eos_text=self._text(llama_cpp.llama_vocab_eos(vocab)),
+            control=(
+                self._text(token)
+                for token in ids
+                if llama_cpp.llama_vocab_get_attr(vocab, token) & _CONTROL
+            ),
+        )
+
+    def _text(self, token: int) -> str:
+        if token == llama_cpp.LLAMA_TOKEN_NULL:
+            return ""
+        text: bytes = llama_cpp.llama_vocab_get_text(self._vocab, token)
+        return text.decode(errors="replace")

@@ -1,0 +1,30 @@
+"""The entry point: parse the command line, run one command, and turn errors into one message."""
+
+import importlib
+import io
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+from ..core.errors import InglenookError
+from .flags import build_parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    for output in (sys.stdout, sys.stderr):
+        if isinstance(output, io.TextIOWrapper) and output.encoding.lower() == "ascii":
+            output.reconfigure(encoding="utf-8", errors="replace")
+    try:
+        args = build_parser().parse_args(argv)
+        # Only the chosen command is imported: the server's alone takes seconds.
+        importlib.import_module(f".{args.command or 'serve'}", __package__).main(args)
+    except InglenookError as error:
+        print(f"inglenook: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except BrokenPipeError:  # As in `run ... | head`. Python would flush, and fail, again at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    return 0

@@ -1,0 +1,70 @@
+"""`run`: one reply on stdout, and nothing else there."""
+
+import argparse
+import contextlib
+import os
+import stat
+import sys
+
+from ..callbacks import Stream
+from ..core.errors import InputError
+from ..core.events import Finished, Reading, StopReason, Text
+from ..core.progress import Progress
+from ..core.requests import Message, Role
+from ..core.settings import LoadOptions, Sampling
+from ..core.text import decode_text
+from ..library.shelf import Shelf
+from ..services.models import ModelHost
+from ..store.presets import DEFAULT_PRESET
+from .flags import given, paths_from
+from .sampling import sampling_flags
+from .terminal import await_model, progress_bar, say
+
+
+def main(args: argparse.Namespace) -> None:
+    if "model" not in args:
+        raise InputError('Name the model: inglenook run --model MODEL "your prompt".')
+    if args.raw and args.system:
+        raise InputError("--raw uses no template, so it has no place for --system. Drop one.")
+    file = Shelf(paths_from(args).models).find(args.model)
+    sampling = Sampling().changed(sampling_flags(args, DEFAULT_PRESET))
+    prompt = "\n\n".join(part for part in (_piped(), " ".join(args.prompt)) if part)
+    if not prompt.strip():
+        raise InputError("There is no prompt. Give it as an argument, or pipe it in.")
+
+    models = ModelHost()
+    try:
+        options = LoadOptions().changed(given(args, LoadOptions))
+        model = await_model(models.load(file, options, vars(args).get("loader")))
+        if args.raw:
+            _print(model.complete(prompt, sampling))
+        else:
+            system = [Message(Role.SYSTEM, args.system)] if args.system else []
+            chat = model.prompts.chat([*system, Message(Role.USER, prompt)])
+            _print(model.answer(chat, sampling))
+    finally:
+        models.unload()
+
+
+def _piped() -> str:
+    """Only a pipe or a file is read: a terminal, or a supervisor's socket, would never end."""
+    mode = os.fstat(sys.stdin.fileno()).st_mode if sys.stdin else 0
+    return decode_text(sys.stdin.buffer.read()) if stat.S_ISFIFO(mode) or stat.S_ISREG(mode) else ""
+
+
+def _print(stream: Stream) -> None:
+    with stream, contextlib.ExitStack() as reading:
+        show = reading.enter_context(progress_bar())
+        try:
+            for event in stream:
+                if isinstance(event, Reading):
+                    show(Progress("Reading the prompt", event.done / event.total))
+                    continue
+                reading.close()
+                if isinstance(event, Text):
+                    print(event.text, end="", flush=True)
+        finally:
+            print(flush=True)
+    assert isinstance(event, Finished)
+    full = " The window is full; raise --ctx-size." if event.reason is StopReason.WINDOW else ""
+    say(f"{len(event.tokens)} tokens, {event.tokens_per_second:.1f} a second.{full}")

@@ -1,0 +1,20 @@
+"""The sampler settings that a command line asks for."""
+
+import argparse
+from typing import Any
+
+from ..core.settings import Sampling
+from ..store.presets import Presets
+from .flags import given, paths_from
+from .terminal import say
+
+
+def sampling_flags(args: argparse.Namespace, default_preset: str | None = None) -> dict[str, Any]:
+    """A preset's settings, if one is named, under those of single flags."""
+    values: dict[str, Any] = {}
+    if name := vars(args).get("preset", default_preset):
+        preset = Presets(paths_from(args).preset_folders).read(name)
+        if preset.warning:
+            say(preset.warning)
+        values = preset.sampling.model_dump()
+    return values | given(args, Sampling)

@@ -1,0 +1,101 @@
+"""With no command: the page and the API, as one guarded app on one loopback port."""
+
+import argparse
+import asyncio
+import contextlib
+import errno
+import signal
+import socket
+import threading
+import webbrowser
+from collections.abc import Callable
+
+import uvicorn
+from starlette.types import ASGIApp
+
+from ..core.errors import InputError
+from ..core.settings import LoadOptions, Sampling
+from ..loaders import loader_named
+from ..services.app import Services
+from ..services.models import ModelHost
+from .flags import given, paths_from
+from .guard import Guard
+from .sampling import sampling_flags
+from .terminal import await_model, say
+
+HOST = "127.0.0.1"
+
+
+def main(args: argparse.Namespace) -> None:
+    flags = sampling_flags(args)
+    options = LoadOptions().changed(given(args, LoadOptions))
+    loader = loader_named(args.loader).name if "loader" in args else None
+    # Asked to end, we leave the way Ctrl+C does: replies are saved, and the worker is ended.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with (
+        contextlib.suppress(KeyboardInterrupt),
+        listen(args.listen_port) as listener,
+        contextlib.closing(
+            Services(paths_from(args), ModelHost(), options, flags, loader)
+        ) as services,
+    ):
+        load = services.load(args.model) if "model" in args else None
+        app = build_app(services, Sampling().changed(flags))
+        if load:
+            await_model(load)
+        for reason in filter(None, (each.why_missing() for each in services.models.loaders)):
+            say(reason)
+        address = f"http://{HOST}:{listener.getsockname()[1]}"
+        Server(app, lambda: _announce(address, args.auto_launch), services.stop_work).run(
+            [listener]
+        )
+
+
+def build_app(services: Services, api_defaults: Sampling) -> ASGIApp:
+    # Imported here, so that the seconds this takes pass while the worker loads the model.
+    from fastapi import FastAPI
+
+    from ..api.routes import make_api
+    from ..web.page import mount_page
+
+    app = FastAPI(openapi_url=None)
+    app.mount("/v1", make_api(services.models, api_defaults))
+    mount_page(app, services)
+    return Guard(app)
+
+
+def listen(port: int) -> socket.socket:
+    try:
+        listener = socket.create_server((HOST, port))
+    except OSError as error:
+        cause = "is in use" if error.errno == errno.EADDRINUSE else "may not be used"
+        raise InputError(f"Port {port} {cause}. Choose another with --listen-port.") from None
+    # Accepted connections inherit this. Without it, small chunks can wait 40 ms for an ACK.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+class Server(uvicorn.Server):
+    def __init__(
+        self, app: ASGIApp, on_ready: Callable[[], None], stop_work: Callable[[], None]
+    ) -> None:
+        super().__init__(uvicorn.Config(app, log_level="error", ws="none", access_log=False))
+        self._on_ready = on_ready
+        self._stop_work = stop_work
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        self._on_ready()
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        # uvicorn waits for open responses, and one that streams a reply must first be ended.
+        await asyncio.to_thread(self._stop_work)
+        for connection in list(self.server_state.connections):
+            connection.transport.close()
+        await super().shutdown(sockets)
+
+
+def _announce(address: str, open_browser: bool) -> None:
+    print(f"Inglenook is ready at {address} (API: {address}/v1). Ctrl+C stops it.", flush=True)
+    if open_browser:  # A text-mode browser would block until it is closed.
+        threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()

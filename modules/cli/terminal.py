@@ -1,0 +1,51 @@
+"""Progress and remarks, all on stderr: a bar in a terminal, plain lines anywhere else."""
+
+import concurrent.futures
+import contextlib
+import sys
+from collections.abc import Iterator
+
+import rich.progress
+from rich.console import Console
+
+from ..core.progress import OnProgress, Progress
+from ..services.loaded import LoadedModel
+from ..services.models import Load
+
+
+def say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+@contextlib.contextmanager
+def progress_bar() -> Iterator[OnProgress]:
+    if not sys.stderr.isatty():
+        said: set[str] = set()
+
+        def say_once(progress: Progress) -> None:
+            if progress.label not in said:
+                said.add(progress.label)
+                say(f"{progress.label}...")
+
+        yield say_once
+        return
+    with rich.progress.Progress(
+        rich.progress.SpinnerColumn(),
+        rich.progress.TextColumn("{task.description}", markup=False),
+        rich.progress.BarColumn(),
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+    ) as bar:
+        task = bar.add_task("", total=1)
+        yield lambda now: bar.update(task, description=now.label, completed=now.fraction or 0)
+
+
+def await_model(load: Load) -> LoadedModel:
+    with progress_bar() as show:
+        while not concurrent.futures.wait([load.outcome], timeout=0.1).done:
+            show(load.progress)
+    model = load.outcome.result()
+    for line in (model.summary(), *model.notes):
+        say(line)
+    return model

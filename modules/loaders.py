@@ -1,0 +1,110 @@
+"""The loader registry: which engine runs which kind of model."""
+
+import importlib.util
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from .callbacks import Stream
+from .core.errors import InglenookError, InputError, LoadError
+from .core.models import ModelFile, ModelFormat, ModelInfo
+from .core.progress import OnProgress
+from .core.requests import Request, Span, Tokens
+from .core.settings import LoadOptions
+from .worker.client import WorkerEngine
+
+
+class Engine(Protocol):
+    """A model that can be asked for text, from any thread."""
+
+    info: ModelInfo
+
+    @property
+    def failure(self) -> InglenookError | None:
+        """Why it no longer answers, once it has died or been closed."""
+
+    def load(self, on_progress: OnProgress) -> None:
+        """Block until the model is ready and `info` is set."""
+
+    def tokenize(self, spans: Sequence[Span]) -> Tokens: ...
+
+    def submit(self, request: Request) -> Stream:
+        """Start a reply. The stream cancels it."""
+
+    def resident_bytes(self) -> int: ...
+
+    def close(self) -> None:
+        """Free the model now, ending a load or any replies."""
+
+
+@dataclass(frozen=True)
+class Loader:
+    """`factory` names a BackendFactory, which is imported in the worker and nowhere else."""
+
+    name: str
+    aliases: tuple[str, ...]
+    formats: tuple[ModelFormat, ...]
+    library: str
+    factory: str
+    options: frozenset[str]
+
+    def why_missing(self) -> str | None:
+        """Why this engine cannot be used, without importing it."""
+        if importlib.util.find_spec(self.library):
+            return None
+        note = Path(sys.prefix, "inglenook-setup", f"{self.library}.failed")
+        cause = note.read_text("utf-8").strip() if note.is_file() else "Run the start script again."
+        return f"The {self.name} engine is not installed. {cause}"
+
+    def unused(self, options: LoadOptions) -> list[str]:
+        """The options that were set and mean nothing to this engine."""
+        return sorted(set(options.model_dump(exclude_defaults=True)) - self.options)
+
+    def start(self, model: ModelFile, options: LoadOptions) -> Engine:
+        return WorkerEngine(self.factory, model.path, options)
+
+
+LOADERS = (
+    Loader(
+        name="llama.cpp",
+        aliases=("llamacpp",),
+        formats=(ModelFormat.GGUF,),
+        library="llama_cpp",
+        factory="modules.backends.llamacpp.load:load",
+        options=frozenset(LoadOptions.model_fields),
+    ),
+    Loader(
+        name="transformers",
+        aliases=("hf",),
+        formats=(ModelFormat.TRANSFORMERS, ModelFormat.GGUF),
+        library="torch",
+        factory="modules.backends.hf.load:load",
+        options=frozenset({"ctx_size", "threads", "batch_size", "cpu"}),
+    ),
+)
+
+
+def loader_named(name: str, loaders: Sequence[Loader] = LOADERS) -> Loader:
+    for loader in loaders:
+        if name.lower() in (loader.name, *loader.aliases):
+            return loader
+    known = " or ".join(loader.name for loader in loaders)
+    raise InputError(f"There is no loader called {name!r}. Use {known}.")
+
+
+def pick_loader(
+    model: ModelFile, name: str | None = None, loaders: Sequence[Loader] = LOADERS
+) -> Loader:
+    """The named loader, or else the first that reads the model's format."""
+    usual = next(loader for loader in loaders if model.format in loader.formats)
+    loader = loader_named(name, loaders) if name else usual
+    if model.format not in loader.formats:
+        raise InputError(
+            f"The {loader.name} loader cannot read {model.name}, which is a {model.format} model. "
+            f"Use the {usual.name} loader, or make a GGUF of it with the convert command."
+        )
+    if reason := loader.why_missing():
+        raise LoadError(reason)
+    return loader

@@ -1,0 +1,35 @@
+"""Keeps a control token that somebody typed from acting as one."""
+
+import re
+from collections.abc import Iterable
+
+from ..core.requests import Span
+
+# A noncharacter, which Unicode sets aside for a program's own use.
+_MARK = "\ufdd0"
+
+
+class ControlTokens:
+    """`disarm` each message, render the template, then cut the result into `spans`."""
+
+    def __init__(self, control: Iterable[str]) -> None:
+        longest_first = sorted(control, key=len, reverse=True)
+        self._pattern = re.compile("(" + ("|".join(map(re.escape, longest_first)) or "(?!)") + ")")
+
+    def disarm(self, text: str) -> str:
+        # Marking every character also breaks a control token that hides inside a longer one.
+        return self._pattern.sub(lambda typed: _MARK + _MARK.join(typed[0]), text)
+
+    def spans(self, prompt: str) -> list[Span]:
+        """Only the stretch between two real control tokens that holds a typed one is literal.
+
+        Tokenizers cut at control tokens too, so all the rest tokenizes exactly as it would whole.
+        """
+        spans, ordinary = [], ""
+        for stretch in self._pattern.split(prompt):
+            if _MARK in stretch:
+                spans += [Span(ordinary), Span(stretch.replace(_MARK, ""), literal=True)]
+                ordinary = ""
+            else:
+                ordinary += stretch
+        return [span for span in (*spans, Span(ordinary)) if span.text]

@@ -1,0 +1,90 @@
+"""Chatting: a message is stored before the model sees it, and its reply as it is written."""
+
+from ..callbacks import Stream
+from ..core.errors import InputError
+from ..core.events import StopReason
+from ..core.requests import Message
+from ..core.text import well_formed
+from ..store.chats import ChatStore, Receipt
+from .choices import SamplingChoices
+from .loaded import LoadedModel
+from .models import Load, ModelHost
+from .writing import Draft, Writing
+
+
+class ChatService:
+    def __init__(self, store: ChatStore, models: ModelHost, choices: SamplingChoices) -> None:
+        self.store = store
+        self._models = models
+        self._choices = choices
+        self._writing: dict[int, tuple[str, Writing]] = {}
+
+    def send(self, chat: str | None, parent: int | None, text: str) -> tuple[str, int]:
+        """Answer `text`, which follows the message that the sender saw last.
+
+        If another tab has moved on since, the two become branches. Returns the chat and the reply.
+        """
+        if not text.strip():
+            raise InputError("The message is empty. Type something first.")
+        load = self._models.expect()
+        chat, reply = self.store.add_turn(chat, parent, well_formed(text))
+        self._write(load, chat, reply)
+        return chat, reply
+
+    def regenerate(self, chat: str, reply: int) -> int:
+        load = self._models.expect()
+        self.stop(reply)
+        version = self.store.add_version(chat, reply)
+        self._write(load, chat, version)
+        return version
+
+    def writing(self, reply: int) -> Writing | None:
+        """The job behind a reply, until all of it is stored."""
+        found = self._writing.get(reply)
+        return found[1] if found else None
+
+    def stop(self, reply: int) -> None:
+        if writing := self.writing(reply):
+            writing.stop()
+
+    def delete(self, chat: str) -> None:
+        for owner, writing in list(self._writing.values()):
+            if owner == chat:
+                writing.stop()
+        self.store.delete(chat)
+
+    def jobs(self) -> list[Writing]:
+        return [writing for _, writing in list(self._writing.values())]
+
+    def _write(self, load: Load, chat: str, reply: int) -> None:
+        sampling, dropped = self._choices.current, 0
+
+        def begin(model: LoadedModel) -> Stream:
+            nonlocal dropped
+            *history, _ = self.store.branch(chat, reply)
+            fitted = model.fit([Message(message.role, message.text) for message in history])
+            dropped = fitted.dropped
+            return model.answer(fitted.tokens, sampling)
+
+        def save(draft: Draft) -> None:
+            receipt = _receipt(load.name, draft, dropped) if draft.done else None
+            self.store.save_reply(reply, draft.text, receipt)
+            if draft.done:
+                del self._writing[reply]
+
+        self._writing[reply] = (chat, writing := Writing(load, begin, save))
+        writing.start()
+
+
+def _receipt(model: str, draft: Draft, dropped: int) -> Receipt:
+    if not (end := draft.finished):
+        reason = None if draft.problem else StopReason.CANCELLED
+        return Receipt(model, reason, draft.problem, messages_dropped=dropped)
+    return Receipt(
+        model,
+        end.reason,
+        prompt_tokens=end.prompt_tokens,
+        reply_tokens=len(end.tokens),
+        tokens_per_second=end.tokens_per_second,
+        messages_dropped=dropped,
+    )

@@ -1,0 +1,96 @@
+"""A reply as a background job: it outlives its tab, and is saved as it grows."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from ..callbacks import Stream
+from ..core.errors import InglenookError
+from ..core.events import Finished, Reading, Text
+from ..core.progress import Progress
+from .loaded import LoadedModel
+from .models import Load
+
+_SAVE_EVERY_SECONDS = 0.5
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A reply so far. Once `done`, it has `finished`, or a `problem`, or was stopped unbegun."""
+
+    text: str = ""
+    waiting: Progress | None = None
+    finished: Finished | None = None
+    problem: str | None = None
+    done: bool = False
+
+
+class Writing:
+    """`begin` asks the model once it has loaded; `save` gets drafts, the last of them done."""
+
+    def __init__(
+        self, load: Load, begin: Callable[[LoadedModel], Stream], save: Callable[[Draft], None]
+    ) -> None:
+        self.draft = Draft()
+        self._load = load
+        self._begin = begin
+        self._save = save
+        self._stream: Stream | None = None
+        self._stopped = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="writing", daemon=True)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._stopped.set()
+        if self._stream:
+            self._stream.cancel()
+
+    def wait(self, timeout: float | None = None) -> Draft:
+        self._thread.join(timeout)
+        return self.draft
+
+    def _run(self) -> None:
+        try:
+            while not self._load.outcome.done():
+                progress = replace(self._load.progress, label=f"Loading {self._load.name}")
+                self.draft = Draft(waiting=progress)
+                if self._stopped.wait(0.05):
+                    return
+            self._follow(self._begin(self._load.outcome.result()))
+        except InglenookError as error:
+            self.draft = replace(self.draft, problem=str(error))
+        except Exception as error:
+            logging.exception("A reply failed")
+            self.draft = replace(self.draft, problem=f"Inglenook failed: {error!r}. Try again.")
+        finally:
+            self._conclude(replace(self.draft, waiting=None, done=True))
+
+    def _follow(self, stream: Stream) -> None:
+        self._stream, self.draft = stream, Draft()
+        if self._stopped.is_set():
+            stream.cancel()
+        saved_at = 0.0
+        with stream:
+            for event in stream:
+                match event:
+                    case Reading(done, total):
+                        self.draft = Draft(waiting=Progress("Reading the prompt", done / total))
+                    case Text(text):
+                        self.draft = Draft(self.draft.text + text)
+                        if time.monotonic() - saved_at > _SAVE_EVERY_SECONDS:
+                            self._save(self.draft)
+                            saved_at = time.monotonic()
+                    case Finished():
+                        self.draft = Draft(self.draft.text, finished=event)
+
+    def _conclude(self, last: Draft) -> None:
+        """Save first, so that whoever sees a draft done finds it stored."""
+        try:
+            self._save(last)
+        except InglenookError as error:
+            last = replace(last, problem=str(error))
+        self.draft = last

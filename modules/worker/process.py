@@ -1,0 +1,78 @@
+"""Starting, ending and explaining the end of a worker process."""
+
+import signal
+import socket
+import subprocess
+import sys
+import threading
+from collections import deque
+from collections.abc import Sequence
+
+import psutil
+
+from ..core.paths import PACKAGE
+from .wire import Answer, Command, Wire
+
+
+class WorkerProcess:
+    def __init__(self) -> None:
+        ours, theirs = socket.socketpair()
+        with theirs:
+            self._child = subprocess.Popen(
+                [sys.executable, "-X", "utf8", "-m", __package__, str(theirs.fileno())],
+                # `-m` looks here first, and not in a folder with somebody else's `modules`.
+                cwd=PACKAGE.parent,
+                pass_fds=[theirs.fileno()],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                # Ctrl+C is for the parent alone, which saves replies before it ends the worker.
+                start_new_session=True,
+            )
+        self.wire: Wire[Command, Answer] = Wire(ours)
+        self._last_lines: deque[str] = deque(maxlen=200)
+        self._draining = threading.Thread(target=self._drain, name="worker output", daemon=True)
+        self._draining.start()
+
+    @property
+    def pid(self) -> int:
+        return self._child.pid
+
+    def resident_bytes(self) -> int:
+        try:
+            return psutil.Process(self.pid).memory_info().rss
+        except psutil.Error:
+            return 0
+
+    def kill(self) -> None:
+        self._child.kill()
+        self._child.wait()
+
+    def cause_of_death(self) -> str:
+        """Wait for the process, whose socket has closed, and say why it ended."""
+        try:
+            self._child.wait(timeout=5)
+        except subprocess.TimeoutExpired:
+            self.kill()
+        self._draining.join(timeout=1)
+        return describe_exit(self._child.returncode, list(self._last_lines))
+
+    def _drain(self) -> None:
+        assert self._child.stdout
+        with self._child.stdout as output:
+            for line in output:
+                if text := line.decode(errors="replace").rstrip():
+                    self._last_lines.append(text[:400])
+
+
+def describe_exit(status: int, output: Sequence[str]) -> str:
+    if status == -signal.SIGKILL:
+        return "was killed, which the system does when memory runs out"
+    how = f"crashed ({signal.strsignal(-status)})" if status < 0 else f"ended with status {status}"
+    # Native code prints a backtrace after the line that matters.
+    telling = [line for line in output if any(word in line.lower() for word in _TELLING)]
+    last = (telling or output)[-1:]
+    return f'{how}, saying "{last[0].strip()}"' if last else how
+
+
+_TELLING = ("error:", "assert", "out of memory", "failed")

@@ -1,0 +1,87 @@
+"""What the parent and the worker say to each other: one type name and one JSON object a line."""
+
+import contextlib
+import socket
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Generic, Self, TypeVar, get_args
+
+from pydantic import TypeAdapter
+
+from ..core import errors
+from ..core.events import Finished, Reading, Text
+from ..core.models import ModelInfo
+from ..core.progress import Progress
+from ..core.requests import Request, Span, Tokens
+from ..core.settings import LoadOptions
+
+
+@dataclass(frozen=True)
+class Load:
+    factory: str
+    path: str
+    options: LoadOptions
+
+
+@dataclass(frozen=True)
+class Tokenize:
+    spans: tuple[Span, ...]
+
+
+@dataclass(frozen=True)
+class Tokenized:
+    tokens: Tokens
+
+
+@dataclass(frozen=True)
+class Cancel:
+    """Stop the request that was sent under the same call number."""
+
+
+@dataclass(frozen=True)
+class Failure:
+    kind: str
+    message: str
+
+    @classmethod
+    def of(cls, error: errors.InglenookError) -> Self:
+        return cls(type(error).__name__, str(error))
+
+    def error(self) -> errors.InglenookError:
+        kind: type[errors.InglenookError] = getattr(errors, self.kind)
+        return kind(self.message)
+
+
+Command = Load | Tokenize | Request | Cancel
+Answer = Progress | ModelInfo | Tokenized | Reading | Text | Finished | Failure
+
+Sent = TypeVar("Sent", Command, Answer)
+Received = TypeVar("Received", Command, Answer)
+
+
+class Wire(Generic[Sent, Received]):
+    """One end of the socket. Every answer carries the call number of the command that caused it."""
+
+    def __init__(self, connection: socket.socket) -> None:
+        self._socket = connection
+        self._sending = threading.Lock()
+        self._codecs: dict[str, TypeAdapter[Any]] = {
+            kind.__name__: TypeAdapter(kind) for kind in get_args(Command | Answer)
+        }
+
+    def send(self, call: int, message: Sent) -> None:
+        """Send from any thread. A dead peer is no error here: the reading side reports it."""
+        name = type(message).__name__
+        line = b"%d %b %b\n" % (call, name.encode(), self._codecs[name].dump_json(message))
+        with self._sending, contextlib.suppress(OSError):
+            self._socket.sendall(line)
+
+    def __iter__(self) -> Iterator[tuple[int, Received]]:
+        """Read until the peer is gone, then close this end."""
+        with self._socket, self._socket.makefile("rb") as lines, contextlib.suppress(OSError):
+            for line in lines:
+                if not line.endswith(b"\n"):  # The peer died in mid-sentence.
+                    return
+                call, name, body = line.split(b" ", 2)
+                yield int(call), self._codecs[name.decode()].validate_json(body)
