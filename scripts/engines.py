@@ -53,11 +53,13 @@ class Engine(ABC):
                 environment.remove(self.package)
             records.erase(f"{self.module}.installed")
             records.write(f"{self.module}.tried", self._stamp)
+            # The app reads this file, and repeats the reason on later starts.
             records.write(
                 f"{self.module}.failed",
                 f"{self.package} could not be installed, so {self.runs} will not load. {error} "
                 f"To try again, delete {records.folder / self.module}.failed and start again.\n",
             )
+            say(self.failure(records))
         else:
             records.write(f"{self.module}.installed", self._stamp)
             records.erase(f"{self.module}.failed", f"{self.module}.tried")
@@ -95,16 +97,25 @@ class Torch(Engine):
 
     index: str
     lock: Path
+    # Only this engine needs it, and like torch it has no wheel for Intel Macs.
+    sentencepiece: str
 
     @property
     def _stamp(self) -> str:
-        return f"{PYTHON}\n{self.pin}\n{choices.torch_obstacle(self.machine) or ''}\n"
+        return _lines(PYTHON, self.pin, self.sentencepiece, choices.torch_obstacle(self.machine))
 
     def _install(self, environment: Environment) -> None:
         if obstacle := choices.torch_obstacle(self.machine):
             raise SetupError(obstacle)
-        if self._is_present(environment):
-            return
+        try:
+            environment.pip("install", "--no-deps", self.sentencepiece)
+            if not self._is_present(environment):
+                self._fetch_best(environment)
+        except SetupError as error:
+            log = environment.commands.log
+            raise SetupError(f"The cause: {error}. The whole log is {log}.") from error
+
+    def _fetch_best(self, environment: Environment) -> None:
         for source in choices.torch_sources(self.machine, probe_nvidia()):
             try:
                 # With its dependencies: a CUDA build names its own, which no lock can list.
@@ -113,7 +124,7 @@ class Torch(Engine):
             except SetupError as error:
                 reason = str(error)
                 say(f"  That did not work: {reason}")
-        raise SetupError(f"The cause: {reason}. The whole log is {environment.commands.log}.")
+        raise SetupError(reason)
 
 
 @dataclass(frozen=True)
@@ -128,8 +139,7 @@ class LlamaCpp(Engine):
 
     @property
     def _stamp(self) -> str:
-        lines = [PYTHON, self.pin, choices.processor(self.machine), self.cmake_args]
-        return "".join(f"{line}\n" for line in lines if line)
+        return _lines(PYTHON, self.pin, choices.processor(self.machine), self.cmake_args)
 
     def _install(self, environment: Environment) -> None:
         # Adopt a copy that the user installed. One of ours is here only because it is stale.
@@ -184,6 +194,10 @@ class LlamaCpp(Engine):
     def _install_wheel(self, environment: Environment, wheel: Path) -> None:
         environment.pip("install", "--no-deps", "--no-index", "--force-reinstall", wheel)
         self._prove(environment)
+
+
+def _lines(*facts: str | None) -> str:
+    return "".join(f"{fact}\n" for fact in facts if fact)
 
 
 def _keep(wheel: Path, folder: Path) -> None:

@@ -35,6 +35,7 @@ def plan() -> tuple[Libraries, list[Engine]]:
         machine,
         index=os.environ.get("INGLENOOK_TORCH_INDEX") or choices.TORCH_INDEX,
         lock=lock,
+        sentencepiece=pins.pop("sentencepiece"),
     )
     return Libraries("libraries", list(pins.values())), [torch, llama_cpp]
 
@@ -59,10 +60,7 @@ def set_up(for_tests: bool) -> None:
         steps.append(Libraries("tools", list(read_pins(ROOT / TEST_TOOLS).values())))
         records.erase("*.tried")
     finish(steps)
-    failures = [reason for engine in engines if (reason := engine.failure(records))]
-    for reason in failures:
-        say(reason)
-    if for_tests and failures:
+    if for_tests and any(engine.failure(records) for engine in engines):
         raise SystemExit("The tests need both engines.")
 
 
@@ -85,5 +83,5 @@ def main(purpose: str, *arguments: str) -> None:
             "write to, with free disk space, then start again."
         ) from None
     if purpose == "app":
-        python = VENV / "bin/python"
-        os.execv(python, [python, ROOT / "server.py", *arguments])
+        python = str(VENV / "bin/python")
+        os.execv(python, [python, str(ROOT / "server.py"), *arguments])

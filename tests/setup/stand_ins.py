@@ -73,6 +73,7 @@ class Checkout:
         self.pin("kindling==1.0")
         self.publish("usual", "kindling")
         self.publish("usual", "torch")
+        self.publish("usual", "sentencepiece")
         self._publish_source()
         self.program("nvidia-smi", "exit 9")
         self.variables = {
@@ -102,8 +103,9 @@ class Checkout:
         return log.read_text().splitlines() if log.exists() else []
 
     def pin(self, library):
+        lines = [library, "llama-cpp-python==1.0", "sentencepiece==1.0", "torch==1.0"]
         for name in (pins.GENERAL, pins.APPLE_SILICON):
-            (self.root / name).write_text(f"{library}\nllama-cpp-python==1.0\ntorch==1.0\n")
+            (self.root / name).write_text("\n".join(lines))
         (self.root / pins.TEST_TOOLS).write_text(library)
 
     def program(self, name, script):

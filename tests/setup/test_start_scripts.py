@@ -147,7 +147,7 @@ def test_a_failed_engine_is_explained_and_tried_again_only_on_request(checkout):
     assert f"delete {failed}" in reason
     assert reason in app["said"]
 
-    assert checkout.start()["said"] == reason
+    assert checkout.start()["said"] == ""
     assert len(checkout.compiles) == 1
     failed.unlink()
     assert checkout.start()["llama_cpp"] == "compiled"
