@@ -1,11 +1,13 @@
 """Chatting: a message is stored before the model sees it, and its reply as it is written."""
 
+from dataclasses import replace
+
 from ..callbacks import Stream
 from ..core.errors import InputError
 from ..core.events import StopReason
 from ..core.requests import Message
 from ..core.text import well_formed
-from ..store.chats import ChatStore, Receipt
+from ..store.chats import ChatStore, Receipt, StoredMessage
 from .choices import SamplingChoices
 from .loaded import LoadedModel
 from .models import Load, ModelHost
@@ -37,6 +39,20 @@ class ChatService:
         version = self.store.add_version(chat, reply)
         self._write(load, chat, version)
         return version
+
+    def read(self, chat: str) -> tuple[list[StoredMessage], set[int]]:
+        """The branch that is shown, and the replies that are still being written."""
+        jobs = dict(self._writing)  # Taken first, so that a reply which ends now is not missed.
+        messages, unfinished = self.store.branch(chat), set()
+        for at, message in enumerate(messages):
+            if message.id in jobs and not message.receipt:
+                draft = jobs[message.id][1].draft
+                # A reply that could not be stored is still shown, so that it can be copied.
+                receipt = _receipt("", draft, 0) if draft.done else None
+                messages[at] = replace(message, text=draft.text, receipt=receipt)
+                if not draft.done:
+                    unfinished.add(message.id)
+        return messages, unfinished
 
     def writing(self, reply: int) -> Writing | None:
         """The job behind a reply, until all of it is stored."""
@@ -77,7 +93,7 @@ class ChatService:
 
 
 def _receipt(model: str, draft: Draft, dropped: int) -> Receipt:
-    if not (end := draft.finished):
+    if draft.problem or not (end := draft.finished):
         reason = None if draft.problem else StopReason.CANCELLED
         return Receipt(model, reason, draft.problem, messages_dropped=dropped)
     return Receipt(

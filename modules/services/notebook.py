@@ -30,7 +30,8 @@ class NotebookService:
         with self._lock:
             return self._save(text, replacing)
 
-    def generate(self, text: str, replacing: int) -> None:
+    def generate(self, text: str, replacing: int) -> Document:
+        """Save the text and start to continue it. Returns it as saved."""
         load, sampling = self._models.expect(), self._choices.current
         with self._lock:
             prompt = stored = self._continued = self._save(text, replacing)
@@ -49,6 +50,7 @@ class NotebookService:
 
             self.writing = Writing(load, begin, save)
             self.writing.start()
+        return prompt
 
     def stop(self) -> None:
         if self.writing:

@@ -1,0 +1,71 @@
+// Small ways to build and wire the page. Text always goes in as text.
+
+export function make(tag, className, ...children) {
+  const element = document.createElement(tag);
+  element.className = className;
+  element.append(...children.filter(Boolean));
+  return element;
+}
+
+export function button(className, label, act, name = "") {
+  const element = make("button", className, label);
+  element.type = "button";
+  Object.assign(element.dataset, { act, name });
+  return element;
+}
+
+export function line(title, text, ...buttons) {
+  const words = make("div", "grow", make("strong", "", title), make("span", "quiet", text));
+  return make("div", "line", words, ...buttons);
+}
+
+export function clone(template) {
+  return template.content.firstElementChild.cloneNode(true);
+}
+
+export function say(element, text) {
+  element.textContent = text ?? "";
+  element.hidden = !text;
+}
+
+// Returns a wrapper for handlers that shows their failure in `notice`, and clears the last one.
+export function reportingTo(notice) {
+  return (handler) =>
+    async (...values) => {
+      say(notice, "");
+      try {
+        await handler(...values);
+      } catch (error) {
+        say(notice, error.message);
+      }
+    };
+}
+
+// A click on <button data-act="name"> calls actions.name(button).
+export function onActions(root, actions, reported) {
+  root.addEventListener("click", (event) => {
+    const pressed = event.target.closest("[data-act]");
+    const action = actions[pressed?.dataset.act];
+    if (action) reported(action)(pressed);
+  });
+}
+
+// Calls back whenever the element comes into view, as when its tab is opened.
+export function onShown(element, callback) {
+  new IntersectionObserver((entries) => entries.at(-1).isIntersecting && callback()).observe(
+    element,
+  );
+  window.addEventListener("focus", () => element.offsetParent && callback());
+}
+
+// Replaces a box's content only when `key` changes, so that a button is not lost in mid-click.
+export function fill(box, key, build) {
+  const text = JSON.stringify(key);
+  if (box.dataset.key === text) return;
+  box.dataset.key = text;
+  box.replaceChildren(...build().filter(Boolean));
+}
+
+export function openTab(name) {
+  document.getElementById(`${name}-tab-button`).click();
+}

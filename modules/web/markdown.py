@@ -1,0 +1,58 @@
+"""A model's Markdown as safe HTML: its tags stay text, and it can load no image."""
+
+from collections.abc import Sequence
+from html import escape
+
+from markdown_it import MarkdownIt
+from markdown_it.token import Token
+from pygments import highlight
+from pygments.formatters import HtmlFormatter
+from pygments.lexers import TextLexer, get_lexer_by_name
+from pygments.util import ClassNotFound
+
+
+def make_parser() -> MarkdownIt:
+    parser = MarkdownIt("js-default", {"breaks": True}).disable("image")
+    parser.add_render_rule("fence", _code_block)
+    parser.add_render_rule("code_block", _code_block)
+    parser.add_render_rule("link_open", _outside_link)
+    return parser
+
+
+class GrowingMarkdown:
+    """Renders a text as it grows, at a cost that follows its last block and not its length."""
+
+    def __init__(self, parser: MarkdownIt) -> None:
+        self._parser = parser
+        self._settled = 0
+
+    def update(self, text: str) -> tuple[str, str]:
+        """The HTML of the blocks that became final since the last call, and that of the rest."""
+        tail = text[self._settled :]
+        # A line that is still growing may yet turn out to belong to the block before it.
+        lines = tail.split("\n")[:-1]
+        tokens = self._parser.parse("\n".join(lines))
+        starts = [token.map[0] for token in tokens if token.level == 0 and token.map]
+        final = "".join(line + "\n" for line in lines[: max(starts, default=0)])
+        self._settled += len(final)
+        return self._parser.render(final), self._parser.render(tail[len(final) :])
+
+
+def _code_block(_renderer: object, tokens: Sequence[Token], index: int, *_: object) -> str:
+    token = tokens[index]
+    language = next(iter(token.info.split()), "")
+    try:
+        lexer = get_lexer_by_name(language, stripnl=False)
+    except ClassNotFound:
+        lexer = TextLexer(stripnl=False)
+    code = highlight(token.content, lexer, HtmlFormatter(nowrap=True))
+    return (
+        f'<figure class="code"><figcaption><span>{escape(language)}</span>'
+        '<button type="button" data-act="copy-code">Copy</button></figcaption>'
+        f'<pre tabindex="0"><code>{code}</code></pre></figure>\n'
+    )
+
+
+def _outside_link(_renderer: object, tokens: Sequence[Token], index: int, *_: object) -> str:
+    address = escape(str(tokens[index].attrs["href"]))
+    return f'<a href="{address}" target="_blank" rel="noopener noreferrer">'

@@ -1,0 +1,75 @@
+"""The four tabs, and the routes under /ui that their scripts call. Those routes are private."""
+
+import gradio as gr
+from fastapi import FastAPI, Request, Response
+from fastapi.responses import JSONResponse
+from fastapi.staticfiles import StaticFiles
+from starlette.types import Scope
+
+from ..core.errors import InglenookError
+from ..services.app import Services
+from .chat_routes import chat_routes
+from .model_routes import model_routes
+from .models_tab import build_models_tab
+from .notebook_routes import notebook_routes
+from .panel import ASSETS, panel
+from .parameters_tab import build_parameters_tab
+from .theme import make_theme
+
+
+def mount_page(app: FastAPI, services: Services) -> None:
+    app.mount("/ui", _script_routes(services))
+    sheets = sorted(ASSETS.glob("*.css"))
+    gr.mount_gradio_app(
+        app,
+        _build_page(services),
+        "/",
+        theme=make_theme(),
+        head="".join(f'<link rel="stylesheet" href="/ui/assets/{css.name}">' for css in sheets),
+        favicon_path=str(ASSETS / "icon.svg"),
+        footer_links=[],
+        run_history=False,
+        enable_monitoring=False,
+        ssr_mode=False,
+        mcp_server=False,
+        app_kwargs={"openapi_url": None},
+    )
+
+
+def _build_page(services: Services) -> gr.Blocks:
+    page = gr.Blocks(title="Inglenook", analytics_enabled=False, fill_width=True)
+    with page, gr.Tabs(elem_id="tabs", overflow_behavior="wrap"):
+        with gr.Tab("Chat", elem_id="chat-tab"):
+            panel("chat")
+        with gr.Tab("Notebook", elem_id="notebook-tab"):
+            panel("notebook")
+        with gr.Tab("Parameters", elem_id="parameters-tab"):
+            build_parameters_tab(page, services.choices)
+        with gr.Tab("Models", elem_id="models-tab"):
+            build_models_tab(page, services)
+    # No handler uses Gradio's queue, and polling it at the usual rate takes 5% of a core.
+    page._queue.sleep_when_free = page._queue.progress_update_sleep_when_free = 0.5
+    return page
+
+
+def _script_routes(services: Services) -> FastAPI:
+    routes = FastAPI(openapi_url=None)
+    routes.include_router(chat_routes(services.chat))
+    routes.include_router(notebook_routes(services.notebook))
+    routes.include_router(model_routes(services))
+    routes.mount("/assets", _FreshFiles(directory=ASSETS))
+
+    @routes.exception_handler(InglenookError)
+    async def refuse(_: Request, error: InglenookError) -> Response:
+        return JSONResponse({"error": {"message": str(error)}}, error.http_status)
+
+    return routes
+
+
+class _FreshFiles(StaticFiles):
+    """The browser must ask before it reuses a script, or an update would meet old ones."""
+
+    async def get_response(self, path: str, scope: Scope) -> Response:
+        response = await super().get_response(path, scope)
+        response.headers["Cache-Control"] = "no-cache"
+        return response
