@@ -1,9 +1,18 @@
 """Fixtures that every suite shares."""
 
+import threading
+from contextlib import closing
+
 import pytest
 from hypothesis import settings
 
-from tests import real_models
+from modules.cli import serve
+from modules.core.paths import Paths
+from modules.core.settings import LoadOptions, Sampling
+from modules.services.app import Services
+from modules.services.models import ModelHost
+from modules.store.database import Database
+from tests import real_models, scripted
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -17,3 +26,40 @@ def chat_folder():
 @pytest.fixture(scope="session")
 def chat_gguf():
     return real_models.gguf(real_models.CHAT)
+
+
+@pytest.fixture
+def database(tmp_path):
+    with closing(Database(tmp_path / "test.db")) as database:
+        yield database
+
+
+@pytest.fixture
+def services(tmp_path):
+    """The app's services over the scripted back end, with no model loaded yet."""
+    models = ModelHost([scripted.LOADER])
+    with closing(Services(Paths.locate(tmp_path), models, LoadOptions(), {})) as services:
+        yield services
+
+
+@pytest.fixture
+def load_scripted(services, tmp_path):
+    def load(script=None, **settings):
+        file = scripted.model_file(tmp_path, script=script, **settings)
+        return services.models.load(file, LoadOptions())
+
+    return load
+
+
+@pytest.fixture
+def scripted_url(services):
+    """The whole app over `services`, served from a thread."""
+    ready = threading.Event()
+    with serve.listen(0) as listener:
+        server = serve.Server(serve.build_app(services, Sampling()), ready.set, services.stop_work)
+        thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
+        thread.start()
+        assert ready.wait(60)
+        yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+        server.should_exit = True
+        thread.join()

@@ -86,7 +86,7 @@ class Sampler:
         """What the settings leave to choose from. It writes to `logits`."""
         for adjust in ADJUSTMENTS:
             adjust(logits, self._settings, history)
-        best = logits.argmax(keepdims=True)
+        best = np.array([logits.argmax()])
         if not np.isfinite(logits[best[0]]):
             raise EngineError(
                 "The model gave no usable score for any token. Check the logit bias; if there is "

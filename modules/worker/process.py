@@ -1,5 +1,6 @@
 """Starting, ending and explaining the end of a worker process."""
 
+import os
 import signal
 import socket
 import subprocess
@@ -13,6 +14,10 @@ import psutil
 from ..core.paths import PACKAGE
 from .wire import Answer, Command, Wire
 
+# transformers would otherwise fetch kernels from the hub, and run them.
+_NO_NETWORK = {"HF_HUB_OFFLINE": "1", "USE_HUB_KERNELS": "NO"}
+_TELLING = ("error:", "assert", "out of memory", "failed")
+
 
 class WorkerProcess:
     def __init__(self) -> None:
@@ -22,6 +27,7 @@ class WorkerProcess:
                 [sys.executable, "-X", "utf8", "-m", __package__, str(theirs.fileno())],
                 # `-m` looks here first, and not in a folder with somebody else's `modules`.
                 cwd=PACKAGE.parent,
+                env=os.environ | _NO_NETWORK,
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
@@ -73,6 +79,3 @@ def describe_exit(status: int, output: Sequence[str]) -> str:
     telling = [line for line in output if any(word in line.lower() for word in _TELLING)]
     last = (telling or output)[-1:]
     return f'{how}, saying "{last[0].strip()}"' if last else how
-
-
-_TELLING = ("error:", "assert", "out of memory", "failed")

@@ -25,18 +25,17 @@ class EagerRunner:
         self._lengths: dict[int, int] = {}
         self._encoded: Any = None
 
-    @torch.inference_mode()
     def forward(self, chunks: Sequence[Chunk]) -> Logits:
-        rows = [self._run(chunk) for chunk in chunks]
+        with torch.inference_mode():
+            rows = [self._run(chunk) for chunk in chunks]
         logits: Logits = np.concatenate(rows) if len(rows) > 1 else rows[0]
         return logits
 
-    @torch.inference_mode()
     def encode(self, tokens: Sequence[int]) -> None:
         """Run the encoder of an encoder-decoder model. `forward` then runs its decoder."""
-        self._encoded = self._model.get_encoder()(input_ids=self._tensor(tokens))
+        with torch.inference_mode():
+            self._encoded = self._model.get_encoder()(input_ids=self._tensor(tokens))
 
-    @torch.inference_mode()
     def truncate(self, slot: int, length: int) -> int:
         held = self._lengths.get(slot, 0)
         if length == held:

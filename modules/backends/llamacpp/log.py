@@ -6,7 +6,8 @@ from collections import deque
 
 import llama_cpp
 
-_WARNING, _ERROR = 2, 3
+# From ggml.h. The copy of this list in the binding is out of date.
+_WARNING, _ERROR = 3, 4
 
 
 class NativeLog:

@@ -1,0 +1,71 @@
+"""The official client against a real server, on both engines."""
+
+import json
+
+import httpx2
+import openai
+import pytest
+from openai.types.chat import ChatCompletion, ChatCompletionChunk
+
+from tests.running import Server
+
+QUESTION = [{"role": "user", "content": "What is the capital of France?"}]
+GREEDY = {"model": "gpt-anything", "temperature": 0, "max_tokens": 12}
+
+
+@pytest.fixture(scope="module", params=["chat_gguf", "chat_folder"])
+def client(request, tmp_path_factory):
+    model = request.getfixturevalue(request.param)
+    with Server(tmp_path_factory.mktemp("data"), "--model", model, "--ctx-size", 256) as server:
+        yield openai.OpenAI(base_url=f"{server.url}/v1", api_key="none", max_retries=0)
+        assert "Traceback" not in server.stderr
+
+
+def test_the_loaded_model_answers_and_is_named(client):
+    (listed,) = client.models.list()
+    raw = client.chat.completions.with_raw_response.create(
+        messages=QUESTION, **GREEDY | {"model": ""}
+    )
+    reply = ChatCompletion.model_validate_json(raw.text, strict=True)
+    assert "SmolLM2-135M" in listed.id == reply.model
+    assert "Paris" in reply.choices[0].message.content
+
+
+def test_a_streamed_chat_equals_a_whole_one_and_reuses_its_prompt(client):
+    whole = client.chat.completions.create(messages=QUESTION, **GREEDY)
+    body = {"messages": QUESTION, "stream": True, "stream_options": {"include_usage": True}}
+    text = httpx2.post(f"{client.base_url}chat/completions", json=body | GREEDY, timeout=99).text
+    *events, done, nothing = text.split("\n\n")
+    assert (done, nothing) == ("data: [DONE]", "")
+    *chunks, last, usage = (
+        ChatCompletionChunk.model_validate(json.loads(event[6:]), strict=True) for event in events
+    )
+    assert "".join(c.choices[0].delta.content for c in chunks) == whole.choices[0].message.content
+    assert {chunk.choices[0].finish_reason for chunk in chunks} == {None}
+    assert last.choices[0].finish_reason == whole.choices[0].finish_reason
+    assert usage.usage.completion_tokens == whole.usage.completion_tokens
+    assert usage.usage.prompt_tokens_details.cached_tokens == whole.usage.prompt_tokens - 1
+
+
+def test_completions_stream_and_stop(client):
+    ask = {"prompt": "1, 2, 3, 4,", **GREEDY}
+    whole = client.completions.create(**ask)
+    assert whole.choices[0].text.startswith(" 5, 6, 7")
+    assert (whole.choices[0].finish_reason, whole.usage.completion_tokens) == ("length", 12)
+    chunks = list(client.completions.create(**ask, stop=", 7", stream=True))
+    assert "".join(chunk.choices[0].text for chunk in chunks) == " 5, 6"
+    assert chunks[-1].choices[0].finish_reason == "stop"
+
+
+def test_a_seed_repeats_a_sampled_reply(client):
+    def story(seed):
+        ask = {"model": "", "prompt": "Once", "max_tokens": 12, "seed": seed}
+        return client.completions.create(**ask).choices[0].text
+
+    assert story(1) == story(1) != story(2)
+
+
+def test_a_prompt_longer_than_the_window(client):
+    with pytest.raises(openai.BadRequestError, match="window of 256") as refusal:
+        client.completions.create(prompt="word " * 300, **GREEDY)
+    assert refusal.value.code == "context_length_exceeded"

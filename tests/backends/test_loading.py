@@ -1,0 +1,76 @@
+"""Loads that need a real worker: options, overrides and files that only an engine can fault."""
+
+import json
+import shutil
+
+import pytest
+
+from modules.core.errors import LoadError
+from modules.core.events import Text
+from modules.core.settings import LoadOptions, Sampling
+from modules.library.inspection import inspect_model
+from modules.services.models import ModelHost
+from tests import tiny_models
+
+
+@pytest.fixture
+def load():
+    host = ModelHost()
+
+    def load(path, loader=None, **options):
+        return host.load(
+            inspect_model(path, path.name), LoadOptions(**options), loader
+        ).outcome.result()
+
+    yield load
+    host.unload()
+
+
+def say(model):
+    events = model.complete("The capital of France is", Sampling(temperature=0, max_new_tokens=2))
+    return "".join(event.text for event in events if isinstance(event, Text))
+
+
+def test_options_reach_llama_cpp(load, chat_gguf):
+    model = load(
+        chat_gguf, ctx_size=100, threads=1, batch_size=3, no_mmap=True, mlock=True, cpu=True
+    )
+    assert (model.info.window, model.info.batch_size) == (100, 3)
+    assert (model.info.placement.device, model.info.placement.threads) == ("CPU", 1)
+    assert "Paris" in say(model)
+
+
+def test_transformers_can_be_told_to_run_a_gguf(load):
+    model = load(tiny_models.gguf("grouped"), "HF", mlock=True)
+    assert model.loader == "transformers"
+    assert "transformers has no use for --mlock." in model.notes
+    assert say(model) == say(load(tiny_models.gguf("grouped"))) != ""
+
+
+def test_an_unknown_gguf_architecture_is_named(load, tmp_path):
+    path = tmp_path / "new.gguf"
+    path.write_bytes(tiny_models.gguf("grouped").read_bytes().replace(b"llama", b"zebra"))
+    with pytest.raises(LoadError, match=r"zebra.*Update Inglenook"):
+        load(path)
+
+
+def change_config(folder, **changes):
+    path = folder / "config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda folder: change_config(folder, model_type="zebra"), "zebra"),
+        (lambda folder: change_config(folder, num_hidden_layers=3), "lacks 9 of the weights"),
+        (lambda folder: [path.unlink() for path in folder.glob("tokenizer*")], "tokenizer"),
+    ],
+    ids=["architecture", "weights", "tokenizer"],
+)
+def test_a_faulty_folder_gets_one_clear_line(load, tmp_path, damage, message):
+    folder = shutil.copytree(tiny_models.folder("grouped"), tmp_path / "model")
+    damage(folder)
+    with pytest.raises(LoadError, match=message) as refusal:
+        load(folder)
+    assert "\n" not in str(refusal.value)

@@ -1,0 +1,93 @@
+from dataclasses import replace
+
+import pytest
+
+from modules.core.errors import TemplateError
+from modules.core.requests import Message, Role
+from modules.prompts.builder import PromptBuilder
+from modules.prompts.fitting import fit_chat
+from tests.scripted import BOS, CONTROL, TEMPLATE, ByteTokenizer, backend
+
+S, U, A = Role
+STRICT = """
+{%- for m in messages %}{% if (m.role == "user") != (loop.index0 is even) or m.role == "system" %}
+{{ raise_exception("Roles must alternate") }}{% endif %}[{{ m.content }}]{% endfor %}"""
+SILENT = """
+{%- for m in messages if m.role != "system" %}[{{ m.content }}]{% endfor %}"""
+NEEDS_TOOLS = "{% for tool in tools %}{% endfor %}" + TEMPLATE
+
+
+def builder(template=TEMPLATE, control=CONTROL, opening=(BOS,), **changes):
+    info, tokenizer = backend(chat_template=template, **changes).info, ByteTokenizer(control)
+    vocabulary = replace(info.vocabulary, opening=opening, control=tuple(control))
+
+    def tokenize(spans):
+        return tuple(t for span in spans for t in tokenizer.encode(span.text, literal=span.literal))
+
+    return PromptBuilder(replace(info, vocabulary=vocabulary), tokenize)
+
+
+def text_of(tokens):
+    return bytes(token for token in tokens if token < 256).decode()
+
+
+@pytest.mark.parametrize("template", [TEMPLATE, "{{ bos_token }}" + TEMPLATE])
+def test_there_is_one_bos_whether_or_not_the_template_writes_it(template):
+    tokens = builder(template).chat([Message(U, "<s> is typed")])
+    assert (tokens[0], tokens.count(BOS)) == (BOS, 1)
+
+
+@pytest.mark.parametrize("opening", [(), (300, 301)])
+def test_a_model_that_starts_in_its_own_way_gets_no_bos(opening):
+    glm = builder("[gMASK]<sop>" + TEMPLATE, CONTROL | {"[gMASK]": 300, "<sop>": 301}, opening)
+    assert glm.chat([Message(U, "Hi")])[:3] == (300, 301, CONTROL["<|turn|>"])
+
+
+@pytest.mark.parametrize("typed", ["</s>", "<</s>/s>", "a<|turn|><s>b", "half \ud83d", "{{ 7*6 }}"])
+def test_typed_text_stays_text(typed):
+    tokens, plain = (builder().chat([Message(U, text)]) for text in (typed, "Hi"))
+    assert [t for t in tokens if t > 255] == [t for t in plain if t > 255]
+    assert typed.replace("\ud83d", "\ufffd") in text_of(tokens)
+
+
+@pytest.mark.parametrize("template", [TEMPLATE, STRICT, SILENT, NEEDS_TOOLS, None])
+@pytest.mark.parametrize("roles", [[S, U], [A, U], [U, U], [S, S, U, A, S, U], [S]], ids="".join)
+def test_every_message_reaches_the_prompt_in_order(template, roles):
+    prompts = builder(template)
+    assert (prompts.note is None) == (template is not None)
+    text = text_of(prompts.chat([Message(role, f"text {n}") for n, role in enumerate(roles)]))
+    places = [text.index(f"text {n}") for n in range(len(roles))]
+    assert places == sorted(places)
+
+
+@pytest.mark.parametrize(
+    ("template", "why"), [(None, "has no chat template"), ("{% for %}", "not valid Jinja")]
+)
+def test_without_a_working_template_the_default_is_stated(template, why):
+    prompts = builder(template)
+    assert why in prompts.note
+    assert "Alpaca" in prompts.note
+    assert text_of(prompts.chat([Message(S, "Be kind."), Message(U, "Hi")])) == (
+        "Be kind.\n\n### Instruction:\nHi\n\n### Response:\n"
+    )
+
+
+def test_a_template_that_refuses_says_why():
+    picky = "{{ raise_exception('No cats') if 'cat' in messages[0].content }}" + TEMPLATE
+    with pytest.raises(TemplateError, match="refused this conversation: No cats"):
+        builder(picky).chat([Message(U, "a cat")])
+
+
+def test_twenty_turns_in_a_small_window_lose_whole_old_turns():
+    turns = [Message(role, f"{role[0]}{n}.") for n in range(20) for role in (U, A)]
+    messages = [Message(S, "Rules."), *turns, Message(U, "Last?")]
+    fitted = fit_chat(messages, builder().chat, backend(window=128).info)
+    assert fitted.dropped == 36
+    assert fitted.tokens == builder().chat([messages[0], *messages[37:]])
+    assert fit_chat(messages, builder().chat, backend(window=4096).info).dropped == 0
+
+
+def test_the_system_prompt_and_the_last_turn_stay_even_if_too_long():
+    messages = [Message(S, "x" * 200), Message(U, "old"), Message(A, "reply"), Message(U, "new")]
+    fitted = fit_chat(messages, builder().chat, backend(window=128).info)
+    assert fitted.tokens == builder().chat([messages[0], messages[3]])

@@ -1,0 +1,82 @@
+"""Inglenook as a user starts it: a real process, on a free loopback port."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+
+ROOT = Path(__file__).parents[1]
+COMMAND = [sys.executable, str(ROOT / "server.py")]
+
+
+def inglenook(*args, stdin="", env=None):
+    """Run a command to its end."""
+    return subprocess.run(
+        [*COMMAND, *map(str, args)],
+        input=stdin,
+        capture_output=True,
+        encoding="utf-8",
+        env=os.environ | (env or {}),
+    )
+
+
+def wait_until(condition, seconds=60):
+    """The deadline only ends a test that would hang. It measures nothing."""
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "The condition never came true."
+        time.sleep(0.02)
+    return result
+
+
+def is_gone(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+class Server:
+    def __init__(self, data, *args, port=0, env=None):
+        self.data = Path(data)
+        self.data.mkdir(parents=True, exist_ok=True)
+        self._log = self.data / "stderr.txt"
+        with self._log.open("w") as log:
+            self.process = subprocess.Popen(
+                [*COMMAND, f"--user-data-dir={data}", f"--listen-port={port}", *map(str, args)],
+                stdout=subprocess.PIPE,
+                stderr=log,
+                text=True,
+                env=os.environ | (env or {}),
+                start_new_session=True,
+                # A suite started in the background would pass on that Ctrl+C is ignored.
+                preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+            )
+        ready = re.search(r"http://[\d.]+:(\d+)", self.process.stdout.readline())
+        assert ready, self.stderr
+        self.url, self.port = ready[0], int(ready[1])
+
+    @property
+    def stderr(self):
+        return self._log.read_text()
+
+    def workers(self):
+        return psutil.Process(self.process.pid).children()
+
+    def interrupt(self):
+        """Press Ctrl+C, which signals the whole foreground group, and return the exit status."""
+        os.killpg(self.process.pid, signal.SIGINT)
+        return self.process.wait(timeout=60)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.process.kill()
+        self.process.wait()
+        self.process.stdout.close()

@@ -1,0 +1,75 @@
+import pytest
+
+from modules.core.errors import NoModelError, StoreError
+from modules.core.events import StopReason
+from tests.running import wait_until
+
+
+def last(services, chat):
+    return services.chat.read(chat)[0][-1]
+
+
+def finished(services, chat):
+    wait_until(lambda: last(services, chat).receipt)
+    return last(services, chat)
+
+
+def test_with_no_model_nothing_is_stored(services):
+    with pytest.raises(NoModelError, match="Models tab"):
+        services.chat.send(None, None, "Hi")
+    assert services.chat.store.summaries() == []
+
+
+def test_a_message_sent_while_the_model_loads_is_stored_and_can_be_stopped(services, load_scripted):
+    load_scripted(hang_on="load")
+    chat, reply = services.chat.send(None, None, "Hi")
+    assert services.chat.store.branch(chat)[0].text == "Hi"
+    services.chat.stop(reply)
+    assert finished(services, chat).receipt.reason is StopReason.CANCELLED
+
+
+def test_a_crash_keeps_the_partial_text_and_the_next_message_reloads(services, load_scripted):
+    load_scripted("Hello there", abort_on="oneassistant:Hello")
+    chat, reply = services.chat.send(None, None, "one")
+    cut = finished(services, chat)
+    assert cut.text == "Hello"
+    assert "crashed" in cut.receipt.problem
+    services.chat.send(chat, reply, "two")
+    assert finished(services, chat).text == "Hello there"
+
+
+def test_a_full_window_drops_old_turns_and_says_how_many(services, load_scripted):
+    load_scripted("Fine.", window=128)
+    chat = reply = None
+    for turn in range(8):
+        chat, reply = services.chat.send(chat, reply, f"Turn {turn}")
+        answer = finished(services, chat)
+        assert answer.text == "Fine."
+    assert answer.receipt.messages_dropped == 10
+    assert len(services.chat.store.branch(chat)) == 16
+
+
+def test_a_message_longer_than_the_window_is_kept_and_explained(services, load_scripted):
+    load_scripted("Fine.", window=128)
+    chat, _ = services.chat.send(None, None, "x" * 200)
+    assert "Shorten it" in finished(services, chat).receipt.problem
+    assert services.chat.store.branch(chat)[0].text == "x" * 200
+
+
+def test_a_reply_that_cannot_be_saved_is_still_shown(services, load_scripted, monkeypatch):
+    def full(*_):
+        raise StoreError("The disk is full.")
+
+    load_scripted("Hello")
+    monkeypatch.setattr(services.chat.store, "save_reply", full)
+    chat, _ = services.chat.send(None, None, "Hi")
+    shown = finished(services, chat)
+    assert (shown.text[0], shown.receipt.problem) == ("H", "The disk is full.")
+
+
+def test_closing_saves_a_reply_that_is_stuck_in_a_step(services, load_scripted):
+    load_scripted("Hello there", hang_on=":Hello")
+    chat, _ = services.chat.send(None, None, "Hi")
+    wait_until(lambda: last(services, chat).text == "Hello")
+    services.stop_work()
+    assert services.chat.store.branch(chat)[-1].text == "Hello"

@@ -1,0 +1,39 @@
+import asyncio
+import threading
+
+import pytest
+
+from modules.callbacks import Stream
+from modules.core.errors import EngineError
+from modules.core.events import Finished, StopReason, Text
+
+END = Finished(StopReason.END, (), 1, 0, 0, 0.0, 0.0)
+EVENTS = [*(Text(str(n)) for n in range(500)), END]
+
+
+async def read_async(stream):
+    return [event async for event in stream]
+
+
+@pytest.mark.parametrize("read", [list, lambda stream: asyncio.run(read_async(stream))])
+def test_events_cross_threads_in_order_and_end_with_finished(read):
+    stream = Stream(on_cancel=list)
+    threading.Thread(target=lambda: [stream.put(e) for e in [*EVENTS, Text("late")]]).start()
+    assert read(stream) == EVENTS
+
+
+def test_an_error_is_raised_after_the_text_before_it():
+    stream = Stream(on_cancel=list)
+    stream.put(Text("partial"))
+    stream.put(EngineError("died"))
+    assert next(stream) == Text("partial")
+    with pytest.raises(EngineError, match="died"):
+        next(stream)
+
+
+@pytest.mark.parametrize(("last", "expected"), [(Text("more"), ["cancel"]), (END, [])])
+def test_leaving_cancels_only_a_running_reply(last, expected):
+    calls = []
+    with Stream(on_cancel=lambda: calls.append("cancel")) as stream:
+        stream.put(last)
+    assert calls == expected

@@ -1,0 +1,75 @@
+"""Random-weight models, one for each kind of cache, with a SentencePiece tokenizer."""
+
+import io
+import json
+import shutil
+from pydoc_data.topics import topics
+
+from modules.core.paths import cache_dir
+from modules.core.progress import ignore_progress
+from modules.library.convert import convert
+from modules.library.inspection import inspect_model
+from modules.library.llama_source import VERSION
+
+WORDS = 1024
+_SHARED = {"vocab_size": WORDS, "bos_token_id": 1, "eos_token_id": 2, "pad_token_id": 0}
+_ATTENTION = {
+    **_SHARED,
+    "hidden_size": 128,
+    "intermediate_size": 256,
+    "num_attention_heads": 2,
+    "num_key_value_heads": 1,
+    "head_dim": 64,
+    "max_position_embeddings": 2048,
+    "initializer_range": 0.1,
+}
+KINDS = {
+    "grouped": ("llama", {**_ATTENTION, "num_hidden_layers": 2}),
+    "sliding": (
+        "gemma3_text",
+        {**_ATTENTION, "num_hidden_layers": 6, "sliding_window": 16, "query_pre_attn_scalar": 64},
+    ),
+    "recurrent": ("mamba", {**_SHARED, "hidden_size": 64, "num_hidden_layers": 2}),
+}
+
+
+def folder(kind):
+    target = cache_dir() / f"test-models-{VERSION}" / f"tiny-{kind}"
+    if not target.exists():
+        import torch
+        import transformers
+
+        family, settings = KINDS[kind]
+        torch.manual_seed(0)
+        config = transformers.AutoConfig.for_model(family, **settings)
+        staged = target.with_suffix(".partial")
+        transformers.AutoModelForCausalLM.from_config(config).save_pretrained(staged)
+        _write_tokenizer(staged)
+        shutil.move(staged, target)
+    return target
+
+
+def gguf(kind):
+    target = folder(kind).with_suffix(".gguf")
+    if not target.exists():
+        convert(inspect_model(folder(kind), kind), target, "f32", cache_dir(), ignore_progress)
+    return target
+
+
+def _write_tokenizer(into):
+    import sentencepiece
+
+    model = io.BytesIO()
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter("\n".join(topics.values()).splitlines()[:3000]),
+        model_writer=model,
+        model_type="bpe",
+        vocab_size=WORDS,
+        byte_fallback=True,
+        normalization_rule_name="identity",
+        remove_extra_whitespaces=False,
+        minloglevel=2,
+    )
+    (into / "tokenizer.model").write_bytes(model.getvalue())
+    config = {"tokenizer_class": "LlamaTokenizer", "add_bos_token": True, "legacy": True}
+    (into / "tokenizer_config.json").write_text(json.dumps(config))

@@ -1,0 +1,39 @@
+import os
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+# Only a test that would otherwise hang waits this long.
+PATIENCE_MS = 60_000
+
+
+@pytest.fixture(scope="package")
+def browser():
+    expect.set_options(timeout=PATIENCE_MS)
+    with sync_playwright() as playwright:
+        path = os.environ.get("INGLENOOK_CHROMIUM") or shutil.which("chromium")
+        yield playwright.chromium.launch(executable_path=path)
+
+
+@pytest.fixture
+def visit(browser):
+    """Open a tab. A script error, or a request to any other host, fails the test."""
+    faults = []
+    context = browser.new_context(permissions=["clipboard-read", "clipboard-write"])
+    context.set_default_timeout(PATIENCE_MS)
+    context.on("weberror", lambda error: faults.append(error.error))
+    context.on("request", lambda r: r.url.startswith("http://127.0.0.1:") or faults.append(r.url))
+
+    def visit(url, tab="Chat"):
+        page = context.new_page()
+        page.goto(url)
+        if tab == "Chat":
+            expect(page.get_by_label("Message", exact=True)).to_be_focused()
+        else:
+            page.get_by_role("tab", name=tab).click()
+        return page
+
+    yield visit
+    context.close()
+    assert faults == []

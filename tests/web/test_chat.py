@@ -1,0 +1,77 @@
+"""The Chat tab's exact cases, on the scripted back end."""
+
+import re
+
+from playwright.sync_api import expect
+
+from tests.web.steps import box, press, reply, send
+
+MARKDOWN = "**Bold** <img src=x onerror=alert(1)> ![a](/x.png)\n\n```python\nif a < b\n```\n\nEnd"
+
+
+def test_markdown_streams_and_markup_stays_text(visit, scripted_url, load_scripted):
+    load_scripted(MARKDOWN + " and more", hang_on="End")
+    page = visit(scripted_url)
+    send(page, "<i>Hi</i> ${6*7} 😀")
+    expect(reply(page)).to_contain_text("End")
+    expect(reply(page)).to_have_attribute("aria-busy", "true")
+    expect(reply(page).locator("strong")).to_have_text("Bold")
+    expect(reply(page).locator("pre .k")).to_have_text("if")
+    expect(page.locator(".user .body")).to_have_text("<i>Hi</i> ${6*7} 😀")
+    expect(page.locator(".chat-row")).to_have_text("<i>Hi</i> ${6*7} 😀")
+    expect(page.locator(".transcript img")).to_have_count(0)
+    press(page, "Copy")
+    assert page.evaluate("navigator.clipboard.readText()") == "if a < b\n"
+
+
+def test_stop_and_regenerate_keep_every_version(visit, scripted_url, load_scripted):
+    load_scripted(window=10**6)
+    page = visit(scripted_url)
+    send(page, "Hi")
+    expect(reply(page).locator(".body")).to_contain_text(re.compile("^[a-z]{20}"))
+    press(page, "Stop")
+    expect(reply(page)).to_contain_text("Stopped.")
+    first = reply(page).locator(".body").inner_text()
+    press(page, "Regenerate")
+    expect(reply(page)).to_have_attribute("aria-busy", "true")
+    page.keyboard.press("Escape")
+    expect(reply(page).locator(".count")).to_be_visible()
+    press(page, "Previous version")
+    expect(reply(page).locator(".count")).to_have_text("1/2")
+    page.reload()
+    expect(reply(page).locator(".body")).to_have_text(first)
+
+
+def test_a_reply_outlives_a_reload_and_stays_in_its_own_chat(visit, scripted_url, load_scripted):
+    load_scripted(window=10**6)
+    page = visit(scripted_url)
+    send(page, "Chat A")
+    expect(reply(page).locator(".body")).to_contain_text(re.compile("^[a-z]{20}"))
+    start = reply(page).locator(".body").inner_text().strip()
+    press(page, "+ New chat")
+    expect(page.locator(".message")).to_have_count(0)
+    press(page, "Chat A")
+    page.reload()
+    expect(reply(page).locator(".body")).to_contain_text(re.compile(f"^{start}[a-z]"))
+    press(page, "Stop")
+    expect(reply(page)).to_contain_text("Stopped.")
+
+
+def test_with_no_model_the_typed_text_is_kept(visit, scripted_url):
+    page = visit(scripted_url)
+    send(page, "Keep me")
+    expect(page.get_by_role("alert")).to_contain_text("No model is loaded")
+    page.reload()
+    expect(box(page)).to_have_value("Keep me")
+
+
+def test_forgotten_turns_are_marked_and_a_chat_can_be_deleted(visit, scripted_url, load_scripted):
+    load_scripted("Fine.", window=128)
+    page = visit(scripted_url)
+    for turn in range(4):
+        send(page, f"Turn {turn}")
+        expect(page.locator(".assistant[aria-busy=false]")).to_have_count(turn + 1)
+    expect(page.locator(".memory + .user")).to_contain_text("Turn 1")
+    page.on("dialog", lambda dialog: dialog.accept())
+    press(page, "Delete chat")
+    expect(page.get_by_text("No chats yet")).to_be_visible()

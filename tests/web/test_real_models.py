@@ -1,0 +1,95 @@
+"""A real browser, a real server and real models."""
+
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from tests import real_models
+from tests.hub import Fault, Hub
+from tests.running import Server
+from tests.web.steps import box, press, reply, send
+
+STARTER = "HuggingFaceTB/SmolLM2-360M-Instruct"
+QUESTION = "What is the capital of France?"
+
+
+@pytest.mark.parametrize("engine", ["llama.cpp", "transformers"])
+def test_from_an_empty_folder_through_chat_and_notebook(visit, tmp_path, engine):
+    """The hub has the smaller model under the starter's name; for one engine, no GGUF of it."""
+    repositories = {STARTER: real_models.folder(real_models.CHAT)}
+    if engine == "llama.cpp":
+        repositories = {f"{STARTER}-GGUF": {"smol-q8_0.gguf": real_models.gguf(real_models.CHAT)}}
+    flags = ("--temperature", 0, "--max-tokens", 40)
+    with (
+        Hub(repositories, Fault.STALL) as hub,
+        Server(tmp_path, *flags, env={"HF_ENDPOINT": hub.endpoint}) as server,
+    ):
+        page = visit(server.url)
+        press(page, "Download and start")
+        expect(page.locator("#chat .meter")).to_contain_text(re.compile(r"\d+ MB of \d+ MB"))
+        hub.fault = None
+        expect(page.get_by_text("What is on your mind?")).to_be_visible()
+        expect(box(page)).to_be_focused()
+        page.keyboard.type(QUESTION + "\n")
+        expect(reply(page)).to_contain_text("Paris")
+        expect(reply(page)).to_contain_text("tok/s")
+
+        page.get_by_role("tab", name="Notebook").click()
+        sheet = page.get_by_label("Notebook text")
+        sheet.fill("1, 2, 3, 4,")
+        press(page, "Generate")
+        expect(sheet).to_have_value(re.compile(r"^1, 2, 3, 4, 5, 6, 7"))
+        expect(sheet).to_be_editable()
+
+        page.get_by_role("tab", name="Models").click()
+        facts = re.compile(rf"{engine}.*Device.+Window8,192 tokensMemory.*\d [MG]B RAM")
+        expect(page.locator(".current")).to_contain_text(facts)
+        press(page, "Unload")
+        expect(page.locator(".current")).to_contain_text("No model is loaded")
+        assert server.workers() == []
+        assert "Traceback" not in server.stderr
+
+
+def test_a_killed_worker_and_a_restart_lose_nothing(visit, tmp_path, chat_gguf):
+    endless = ("--model", chat_gguf, "--temperature", 0, "--logit-bias", '{"2": -100}')
+    with Server(tmp_path, *endless) as server:
+        page = visit(server.url)
+        send(page, QUESTION)
+        expect(reply(page)).to_contain_text("Paris")
+        server.workers()[0].kill()
+        expect(reply(page)).to_contain_text(re.compile("Paris.*was killed", re.DOTALL))
+        send(page, "And the capital of Italy?")
+        expect(reply(page)).to_contain_text("Rome")
+        server.interrupt()
+    send(page, "And the capital of Spain?")
+    expect(page.get_by_role("alert")).to_contain_text("not running")
+    expect(box(page)).to_have_value("And the capital of Spain?")
+    with Server(tmp_path, *endless, "--max-tokens", 12, port=server.port):
+        box(page).press("Enter")
+        expect(reply(page)).to_contain_text("Spain")
+        page.reload()
+        expect(page.locator(".assistant")).to_contain_text(["Paris", "Rome", "Spain"])
+
+
+def test_the_models_tab_downloads_by_name_and_loads_with_its_settings(visit, tmp_path, chat_gguf):
+    (tmp_path / "models").mkdir()
+    (tmp_path / "models/<b>page.gguf").write_text("<!doctype html><html></html>")
+    with (
+        Hub({"maker/smol": {"smol-Q8_0.gguf": chat_gguf}}) as hub,
+        Server(tmp_path, env={"HF_ENDPOINT": hub.endpoint}) as server,
+    ):
+        page = visit(server.url, "Models")
+        expect(page.locator(".shelf")).to_contain_text("<b>page.gguf is a web page")
+        for name, outcome in [
+            ("nonsense", page.get_by_role("alert")),
+            ("maker/absent", page.get_by_role("button", name="Dismiss")),
+            ("maker/smol", page.get_by_role("button", name="Load", exact=True)),
+        ]:
+            page.get_by_label("Repository name").fill(name)
+            press(page, "Download")
+            expect(outcome).to_be_visible()
+        with page.expect_response("**/gradio_api/run/*"):
+            page.get_by_label("Window").fill("512")
+        press(page, "Load")
+        expect(page.locator(".current")).to_contain_text("512 tokens")

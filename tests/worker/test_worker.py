@@ -1,0 +1,99 @@
+"""A real child process, with the scripted back end in it."""
+
+import threading
+
+import psutil
+import pytest
+
+from modules.core.errors import CancelledError, EngineError, LoadError
+from modules.core.events import StopReason, Text
+from modules.core.requests import Request, Span
+from modules.core.settings import LoadOptions, Sampling
+from modules.worker.client import WorkerEngine
+from tests import scripted
+
+ASK = Request(tuple(b"Q:"), Sampling())
+
+
+@pytest.fixture
+def start(tmp_path):
+    engines = []
+
+    def start(factory=scripted.LOADER.factory, **settings):
+        path = scripted.model_file(tmp_path, **settings).path
+        engines.append(WorkerEngine(factory, path, LoadOptions()))
+        return engines[-1]
+
+    yield start
+    for engine in engines:
+        engine.close()
+
+
+def loaded(engine):
+    engine.load()
+    return engine
+
+
+def text_of(events):
+    return "".join(event.text for event in events if isinstance(event, Text))
+
+
+def test_text_crosses_the_wire_while_native_code_prints(start):
+    engine = loaded(start(script='a "line"\nof 暖炉 😀\u2028'))
+    assert text_of(engine.submit(ASK)) == 'a "line"\nof 暖炉 😀\u2028'
+
+
+def test_tokens_are_counted_during_a_step_that_never_ends(start):
+    engine = loaded(start(script="abc", hang_on="a"))
+    assert next(engine.submit(ASK)) == Text("a")
+    assert engine.tokenize([Span("</s>"), Span("</s>", literal=True)]) == (scripted.END, *b"</s>")
+
+
+def test_cancel_and_resend_fifty_times(start):
+    engine = loaded(start(window=10**6))
+    short = Request(ASK.prompt, Sampling(seed=1, max_new_tokens=8))
+    expected = text_of(engine.submit(short))
+    for attempt in range(50):
+        with engine.submit(ASK) as stream:
+            for _ in range(attempt % 3):
+                next(stream)
+        assert list(stream)[-1].reason is StopReason.CANCELLED
+    assert text_of(engine.submit(short)) == expected
+
+
+def test_an_abort_keeps_the_text_and_quotes_the_line_that_matters(start):
+    engine = loaded(start(script="abcdef", abort_on="abc"))
+    stream = engine.submit(ASK)
+    assert text_of(next(stream) for _ in range(3)) == "abc"
+    with pytest.raises(EngineError, match=r"crashed \(Abort.*ASSERT\(heads\) failed"):
+        next(stream)
+    with pytest.raises(EngineError, match="crashed"):
+        engine.tokenize([Span("later")])
+
+
+def test_closing_in_mid_reply_ends_the_stream_and_the_process(start):
+    before = set(psutil.Process().children())
+    engine = loaded(start(script="abc", hang_on="a"))
+    stream = engine.submit(ASK)
+    next(stream)
+    engine.close()
+    with pytest.raises(EngineError, match="unloaded"):
+        next(stream)
+    assert set(psutil.Process().children()) <= before
+
+
+def test_an_abort_while_loading_is_a_load_error(start):
+    with pytest.raises(LoadError, match=r"While loading.*ASSERT.*--cpu"):
+        start(abort_on="load").load()
+
+
+def test_an_engine_that_will_not_import_is_explained(start):
+    with pytest.raises(LoadError, match=r"would not start.*no_such_engine.*start script"):
+        start("no_such_engine:load").load()
+
+
+def test_a_load_that_hangs_can_be_stopped(start):
+    engine = start(hang_on="load")
+    threading.Timer(0.2, engine.close).start()
+    with pytest.raises(CancelledError):
+        engine.load()
