@@ -1,0 +1,1 @@
+"""Inglenook beside its peers. docs/performance.md has the commands and the figures."""

@@ -1,0 +1,43 @@
+"""The model and the prompts that the benchmarks share."""
+
+from pathlib import Path
+
+from modules.core.paths import cache_dir
+from modules.core.progress import ignore_progress
+from modules.library.convert import convert
+from modules.library.inspection import inspect_model
+from modules.library.llama_source import VERSION
+
+REPOSITORY = "HuggingFaceTB/SmolLM2-360M-Instruct"
+SAMPLER = {"temperature": 0.7, "top_k": 40, "top_p": 0.95, "min_p": 0.05}
+TOPICS = (
+    "a lighthouse keeper's last winter",
+    "why bread rises",
+    "the history of the bicycle",
+    "how bees choose a new home",
+    "a night train across the mountains",
+    "what makes a good apology",
+    "the life of a river",
+    "learning to play the cello",
+    "a market town in the rain",
+    "how maps can mislead",
+)
+
+
+def prose(number: int) -> str:
+    return f"Write a long, detailed essay about {TOPICS[number % len(TOPICS)]}."
+
+
+def model_folder() -> Path:
+    from huggingface_hub import snapshot_download
+
+    wanted = ["*.json", "*.txt", "model.safetensors"]
+    return Path(snapshot_download(REPOSITORY, allow_patterns=wanted, ignore_patterns=["*/*"]))
+
+
+def model_gguf() -> Path:
+    target = cache_dir() / f"test-models-{VERSION}" / "SmolLM2-360M-Instruct-q8_0.gguf"
+    if not target.exists():
+        source = inspect_model(model_folder(), REPOSITORY)
+        convert(source, target, "q8_0", cache_dir(), ignore_progress)
+    return target

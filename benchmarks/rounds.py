@@ -1,0 +1,37 @@
+"""Fair timing on a noisy machine: many short turns, taken in rotation and compared in pairs."""
+
+import statistics
+from collections.abc import Callable, Mapping, Sequence
+
+Samples = dict[str, list[float]]
+
+
+def take_turns(contenders: Mapping[str, Callable[[int], float]], rounds: int) -> Samples:
+    """Each contender measures round n on the same input. Round 0 warms up, and is not kept."""
+    names = list(contenders)
+    samples: Samples = {name: [] for name in names}
+    for number in range(rounds + 1):
+        first = number % len(names)
+        for name in names[first:] + names[:first]:
+            value = contenders[name](number)
+            if number:
+                samples[name].append(value)
+    return samples
+
+
+def report(title: str, samples: Samples) -> None:
+    """Medians with their quartiles, and the first contender over each other, round by round."""
+    ours = next(iter(samples.values()))
+    print(f"\n{title} ({len(ours)} rounds; median and quartiles)")
+    for name, values in samples.items():
+        line = f"  {name:<28}{spread(values):<28}"
+        if values is not ours:
+            line += "ratio " + spread([a / b for a, b in zip(ours, values, strict=True)])
+        print(line.rstrip(), flush=True)
+
+
+def spread(values: Sequence[float]) -> str:
+    if len(values) == 1:
+        return f"{values[0]:.4g}"
+    low, median, high = statistics.quantiles(values, method="inclusive")
+    return f"{median:.4g} ({low:.4g} to {high:.4g})"

@@ -1,0 +1,68 @@
+"""transformers through our worker and sampler, beside a bare `generate()`."""
+
+import time
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+
+from modules.core.events import Finished
+from modules.core.requests import Message, Role, Tokens
+from modules.core.settings import LoadOptions, Sampling
+from modules.hardware.cores import usable_cores
+from modules.library.inspection import inspect_model
+from modules.services.loaded import LoadedModel
+from modules.services.models import ModelHost
+
+from .inputs import SAMPLER, model_folder, prose
+from .rounds import report, take_turns
+
+
+def load_ours(host: ModelHost, path: Path, **options: object) -> LoadedModel:
+    load = host.load(inspect_model(path, path.name), LoadOptions().changed(options))
+    print(load.outcome.result().summary(), *load.outcome.result().notes, flush=True)
+    return load.outcome.result()
+
+
+def our_speed(model: LoadedModel, prompt: Tokens, tokens: int) -> float:
+    """Tokens a second over the whole call, the prompt included, as for `generate()`."""
+    no_end = dict.fromkeys(model.info.vocabulary.end_tokens, -100)
+    sampling = Sampling().changed({**SAMPLER, "max_new_tokens": tokens, "logit_bias": no_end})
+    start = time.perf_counter()
+    *_, end = model.complete(prompt, sampling)
+    assert isinstance(end, Finished)
+    return len(end.tokens) / (time.perf_counter() - start)
+
+
+def generate_speed(model: Any, prompt: Tokens, tokens: int) -> float:
+    ids = torch.tensor([prompt], device=model.device)
+    lengths = {"min_new_tokens": tokens, "max_new_tokens": tokens}
+    start = time.perf_counter()
+    model.generate(
+        ids, attention_mask=torch.ones_like(ids), do_sample=True, **lengths, **SAMPLER
+    ).cpu()
+    return tokens / (time.perf_counter() - start)
+
+
+def main() -> None:
+    torch.set_num_threads(usable_cores())
+    host, folder = ModelHost(), model_folder()
+    ours = load_ours(host, folder, cpu=True)
+    number_type = getattr(torch, ours.info.placement.number_type)
+    bare = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=number_type)
+
+    def prompt(number: int) -> Tokens:
+        # Another first token each round, so that none finds its prompt in our cache.
+        return (100 + number, *ours.prompts.chat([Message(Role.USER, prose(number))]))
+
+    turns = {
+        "Inglenook": lambda number: our_speed(ours, prompt(number), 32),
+        "generate()": lambda number: generate_speed(bare, prompt(number), 32),
+    }
+    report("transformers on the CPU, tokens a second", take_turns(turns, 20))
+    host.unload()
+
+
+if __name__ == "__main__":
+    main()
