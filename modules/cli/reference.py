@@ -1,0 +1,54 @@
+"""Prints docs/reference.md from the command line's own grammar. A test keeps the file in step."""
+
+import argparse
+from collections.abc import Iterator
+
+from ..core.settings import LoadOptions, Sampling
+from .flags import build_parser
+
+_INTRODUCTION = """\
+# Reference
+
+Written by `python -m modules.cli.reference > docs/reference.md`.
+
+The public surface, which every later release keeps working, is these commands and flags, the
+routes in [the API](api.md), the variables in [Installing](install.md#settings) and the preset
+format. The Python modules and the routes under `/ui` are private.
+
+`inglenook`, `python server.py` and the start scripts take the same arguments. With no command they
+serve the page and the API. The model and sampling flags also work after a command that loads a
+model, and the folder flags after any. The exit status is 1 after an error and 2 after a bad flag.
+A sampling flag's name in a preset or a request has underscores: `top_p`.
+"""
+
+
+def reference() -> str:
+    parser = build_parser()
+    shared = {action.dest for action in parser._actions}
+    lines = [_INTRODUCTION]
+    for group in parser._action_groups:
+        if group.title not in ("positional arguments", "options", "commands"):
+            lines += [f"## {str(group.title).capitalize()}\n", *_table(group._group_actions)]
+    commands = next(a for a in parser._actions if isinstance(a, argparse._SubParsersAction))
+    for name, command in commands.choices.items():
+        own = [action for action in command._actions if action.dest not in shared]
+        lines += [f"## {name}\n", f"`{command.usage}`\n", *_table(own)]
+    return "\n".join(lines)
+
+
+def _table(actions: list[argparse.Action]) -> Iterator[str]:
+    fields = LoadOptions.model_fields | Sampling.model_fields
+    yield "| Argument | Meaning | Range |\n|---|---|---|"
+    for action in actions:
+        names = ", ".join(f"`{name}`" for name in action.option_strings or [action.dest.upper()])
+        notes = fields[action.dest].metadata if action.dest in fields else []
+        limits = [
+            getattr(note, end) for end in ("ge", "le") for note in notes if hasattr(note, end)
+        ]
+        allowed = ", ".join(action.choices or ()) or " to ".join(f"{limit:,}" for limit in limits)
+        yield f"| {names} | {action.help} | {allowed} |"
+    yield ""
+
+
+if __name__ == "__main__":
+    print(reference(), end="")
