@@ -3,9 +3,11 @@
 import http.client
 import json
 import time
+import urllib.request
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from typing import Any
 
 from .inputs import SAMPLER
 
@@ -32,6 +34,15 @@ class Timed:
 
 def user(text: str) -> dict[str, str]:
     return {"role": "user", "content": text}
+
+
+def call_page(port: int, route: str, body: object = None) -> Any:
+    """One of the routes that the page's scripts use."""
+    data = None if body is None else json.dumps(body).encode()
+    headers = {"Content-Type": "application/json"}
+    request = urllib.request.Request(f"http://127.0.0.1:{port}/ui/{route}", data, headers)
+    with urllib.request.urlopen(request) as response:
+        return json.load(response)
 
 
 def chat(port: int, messages: Messages, **fields: object) -> Timed:

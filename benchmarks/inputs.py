@@ -1,6 +1,14 @@
 """The model and the prompts that the benchmarks share."""
 
+import bisect
+import glob
+import heapq
+import inspect
+import random
+import shutil
+import textwrap
 from pathlib import Path
+from pydoc_data.topics import topics
 
 from modules.core.paths import cache_dir
 from modules.core.progress import ignore_progress
@@ -26,6 +34,30 @@ TOPICS = (
 
 def prose(number: int) -> str:
     return f"Write a long, detailed essay about {TOPICS[number % len(TOPICS)]}."
+
+
+def rewrite(number: int) -> str:
+    """Code from the standard library, or a paragraph of its manual, to give back a little changed."""
+    if number % 2:
+        return (
+            f"Correct any spelling mistakes, and give the whole text back:\n\n{paste(number, 550)}"
+        )
+    functions = (
+        bisect.insort_right,
+        heapq.merge,
+        shutil.copyfileobj,
+        glob.escape,
+        random.Random.shuffle,
+    )
+    code = textwrap.dedent(inspect.getsource(functions[number // 2 % len(functions)]))[:650]
+    return f"Rename this function to `run`, and give all of the code back:\n\n```python\n{code}```"
+
+
+def paste(number: int, characters: int) -> str:
+    """A different stretch of Python's manual for each number."""
+    manual = " ".join(" ".join(topics[name] for name in sorted(topics)).split())
+    start = manual.index(". ", number * 7919 % (len(manual) - 20_000)) + 2
+    return manual[start : start + characters].rpartition(" ")[0]
 
 
 def model_folder() -> Path:

@@ -1,5 +1,6 @@
 """Fair timing on a noisy machine: many short turns, taken in rotation and compared in pairs."""
 
+import argparse
 import statistics
 from collections.abc import Callable, Mapping, Sequence
 
@@ -35,3 +36,13 @@ def spread(values: Sequence[float]) -> str:
         return f"{values[0]:.4g}"
     low, median, high = statistics.quantiles(values, method="inclusive")
     return f"{median:.4g} ({low:.4g} to {high:.4g})"
+
+
+def choose_rows(**rows: Callable[[], None]) -> None:
+    """Run the rows that the command line names, or all."""
+    parser = argparse.ArgumentParser()
+    parser.add_argument("rows", nargs="*", help=f"Any of: {', '.join(rows)}.")
+    for name in parser.parse_args().rows or rows:
+        if name not in rows:
+            parser.error(f"there is no row {name!r}")
+        rows[name]()

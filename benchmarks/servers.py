@@ -1,6 +1,7 @@
 """Inglenook and its peers as processes on loopback, with the same file, window and threads."""
 
 import contextlib
+import os
 import socket
 import subprocess
 import sys
@@ -14,6 +15,8 @@ from modules.core.paths import PACKAGE, cache_dir
 from modules.core.progress import ignore_progress
 from modules.hardware.cores import usable_cores
 from modules.library.llama_source import VERSION, fetch_source
+
+from .inputs import SAMPLER
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,26 @@ def llama_server(
     command = [str(llama_tool("llama-server")), "--model", str(model), "--port", str(port)]
     command += ["--ctx-size", str(window), "--threads", str(usable_cores()), *flags]
     return serving([*command, "--samplers", "top_k;temperature;top_p;min_p"], port)
+
+
+@contextlib.contextmanager
+def ollama(model: Path, window: int, data: Path) -> Iterator[Running]:
+    """The `ollama` on PATH, with the model imported under the name that the client asks for."""
+    port = free_port()
+    env = os.environ | {
+        "OLLAMA_HOST": f"127.0.0.1:{port}",
+        "HOME": str(data),
+        "OLLAMA_NO_CLOUD": "1",
+    }
+    env |= {"OLLAMA_NUM_PARALLEL": "4", "OLLAMA_KEEP_ALIVE": "-1"}
+    settings = {"num_ctx": window, "num_thread": usable_cores(), "repeat_penalty": 1, **SAMPLER}
+    lines = [f"FROM {model}", *(f"PARAMETER {name} {value}" for name, value in settings.items())]
+    (data / "Modelfile").write_text("\n".join(lines))
+    with serving(["ollama", "serve"], port, env) as running:
+        subprocess.run(
+            ["ollama", "create", "model"], cwd=data, env=env, check=True, capture_output=True
+        )
+        yield running
 
 
 def llama_tool(name: str) -> Path:

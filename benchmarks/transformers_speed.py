@@ -1,5 +1,6 @@
 """transformers through our worker and sampler, beside a bare `generate()`."""
 
+import tempfile
 import time
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ import torch
 import transformers
 
 from modules.core.events import Finished
+from modules.core.paths import Paths
 from modules.core.requests import Message, Role, Tokens
 from modules.core.settings import LoadOptions, Sampling
 from modules.hardware.cores import usable_cores
@@ -18,9 +20,16 @@ from modules.services.models import ModelHost
 from .inputs import SAMPLER, model_folder, prose
 from .rounds import report, take_turns
 
+# The loop alone is measured, so nothing is guessed and nothing is kept.
+_BARE = {"no_drafts": True, "cache_ram": 0, "cache_disk": 0}
+
+
+def scratch_host() -> ModelHost:
+    return ModelHost(Paths.locate(Path(tempfile.gettempdir(), "inglenook-benchmarks")))
+
 
 def load_ours(host: ModelHost, path: Path, **options: object) -> LoadedModel:
-    load = host.load(inspect_model(path, path.name), LoadOptions().changed(options))
+    load = host.load(inspect_model(path, path.name), LoadOptions().changed({**_BARE, **options}))
     print(load.outcome.result().summary(), *load.outcome.result().notes, flush=True)
     return load.outcome.result()
 
@@ -47,7 +56,7 @@ def generate_speed(model: Any, prompt: Tokens, tokens: int) -> float:
 
 def main() -> None:
     torch.set_num_threads(usable_cores())
-    host, folder = ModelHost(), model_folder()
+    host, folder = scratch_host(), model_folder()
     ours = load_ours(host, folder, cpu=True)
     number_type = getattr(torch, ours.info.placement.number_type)
     bare = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=number_type)

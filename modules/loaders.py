@@ -33,10 +33,13 @@ class Engine(Protocol):
     def submit(self, request: Request) -> Stream:
         """Start a reply. The stream cancels it."""
 
+    def forget(self, owner: str) -> None:
+        """End a chat's replies and drop all that is cached for it."""
+
     def resident_bytes(self) -> int: ...
 
     def close(self) -> None:
-        """Free the model now, ending a load or any replies."""
+        """End a load or any replies, save the prompt cache, and free the model."""
 
 
 @dataclass(frozen=True)
@@ -62,9 +65,11 @@ class Loader:
         """The options that were set and mean nothing to this engine."""
         return sorted(set(options.model_dump(exclude_defaults=True)) - self.options)
 
-    def start(self, model: ModelFile, options: LoadOptions) -> Engine:
-        return WorkerEngine(self.factory, model.path, options)
+    def start(self, model: ModelFile, options: LoadOptions, prompt_cache: Path) -> Engine:
+        return WorkerEngine(self.factory, model.path, options, prompt_cache)
 
+
+_LLAMA_CPP_ONLY = {"n_gpu_layers", "threads_batch", "cache_type", "mlock", "no_mmap"}
 
 LOADERS = (
     Loader(
@@ -81,7 +86,7 @@ LOADERS = (
         formats=(ModelFormat.TRANSFORMERS, ModelFormat.GGUF),
         library="torch",
         factory="modules.backends.hf.load:load",
-        options=frozenset({"ctx_size", "threads", "batch_size", "cpu"}),
+        options=frozenset(LoadOptions.model_fields) - _LLAMA_CPP_ONLY,
     ),
 )
 

@@ -11,10 +11,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ERASE_LINE = "\r\033[K"
+NETWORK_TROUBLE = ("NewConnectionError", "TimeoutError", "IncompleteRead", "ProtocolError")
 
 
 class SetupError(Exception):
     """A step failed. The message is its cause, fit to show."""
+
+    def __init__(self, message: str, *, passing: bool = False) -> None:
+        super().__init__(message)
+        # The network failed, so the same step may well work at the next start.
+        self.passing = passing
 
 
 def say(text: str) -> None:
@@ -61,7 +67,9 @@ class Commands:
             child.terminate()
             child.wait()
         if child.returncode:
-            raise SetupError(cause(self._output(start), child.returncode))
+            output = self._output(start)
+            passing = any(sign in output for sign in NETWORK_TROUBLE)
+            raise SetupError(cause(output, child.returncode), passing=passing)
 
     def _show_progress(self, child: subprocess.Popen[bytes], start: int) -> None:
         live = sys.stderr.isatty()

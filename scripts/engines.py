@@ -52,7 +52,7 @@ class Engine(ABC):
             with suppress(SetupError):
                 environment.remove(self.package)
             records.erase(f"{self.module}.installed")
-            records.write(f"{self.module}.tried", self._stamp)
+            records.write(f"{self.module}.tried", "" if error.passing else self._stamp)
             # The app reads this file, and repeats the reason on later starts.
             records.write(
                 f"{self.module}.failed",
@@ -113,7 +113,9 @@ class Torch(Engine):
                 self._fetch_best(environment)
         except SetupError as error:
             log = environment.commands.log
-            raise SetupError(f"The cause: {error}. The whole log is {log}.") from error
+            raise SetupError(
+                f"The cause: {error}. The whole log is {log}.", passing=error.passing
+            ) from error
 
     def _fetch_best(self, environment: Environment) -> None:
         for source in choices.torch_sources(self.machine, probe_nvidia()):
@@ -122,9 +124,9 @@ class Torch(Engine):
                 self._fetch(environment, self.index, source.variant, "-c", str(self.lock))
                 return
             except SetupError as error:
-                reason = str(error)
-                say(f"  That did not work: {reason}")
-        raise SetupError(reason)
+                last = error
+                say(f"  That did not work: {error}")
+        raise last
 
 
 @dataclass(frozen=True)
@@ -156,16 +158,17 @@ class LlamaCpp(Engine):
                 else:
                     self._compile_once(environment, source, nvidia)
             except SetupError as error:
-                reason = str(error)
-                say(f"  That did not work: {reason}")
+                last = error
+                say(f"  That did not work: {error}")
                 continue
             if nvidia and source in (Prebuilt("cpu"), Compiled()):
                 say("  GGUF models will run on the CPU. docs/install.md says how to use the GPU.")
             return
         tools = "xcode-select --install" if self.machine.macos else "apt install build-essential"
         raise SetupError(
-            f"The cause: {reason}. Compiling it needs a network and a C++ compiler (`{tools}`). "
-            f"The whole log is {environment.commands.log}."
+            f"The cause: {last}. Compiling it needs a network and a C++ compiler (`{tools}`). "
+            f"The whole log is {environment.commands.log}.",
+            passing=last.passing,
         )
 
     def _compile_once(

@@ -37,8 +37,8 @@ def database(tmp_path):
 @pytest.fixture
 def services(tmp_path):
     """The app's services over the scripted back end, with no model loaded yet."""
-    models = ModelHost([scripted.LOADER])
-    with closing(Services(Paths.locate(tmp_path), models, LoadOptions(), {})) as services:
+    paths = Paths.locate(tmp_path)
+    with closing(Services(paths, ModelHost(paths, [scripted.LOADER]), {}, {})) as services:
         yield services
 
 

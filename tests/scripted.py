@@ -9,13 +9,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from modules.core.events import Finished, Text
 from modules.core.models import ModelFile, ModelFormat, ModelInfo, Placement
-from modules.core.requests import Request
-from modules.core.settings import Sampling
+from modules.core.settings import LoadOptions
 from modules.engine.backend import Backend
-from modules.engine.reply import Reply
-from modules.engine.scheduler import Scheduler
 from modules.engine.vocabulary import PROBE, describe_vocabulary
 from modules.loaders import Loader
 
@@ -46,15 +42,16 @@ class ByteTokenizer:
 class ScriptedRunner:
     """Writes letters for ever, or says `script` after the prompt's last colon and ends."""
 
-    def __init__(self, info, script=None, can_rewind=True, on_forward=None):
+    def __init__(self, info, script=None, on_forward=None, letters=26):
         self.caches = [[] for _ in range(info.slots)]
         self.batches = []
         self._info = info
         self._script = script and [*script.encode(), END]
-        self._can_rewind = can_rewind
+        self._letters = letters
         self._on_forward = on_forward
 
-    def forward(self, chunks):
+    def forward(self, chunks, meanwhile=list):
+        meanwhile()
         assert 0 < sum(len(chunk.tokens) for chunk in chunks) <= self._info.batch_size
         self.batches.append(chunks)
         rows = []
@@ -62,7 +59,7 @@ class ScriptedRunner:
             cache = self.caches[chunk.slot]
             assert chunk.position == len(cache)
             cache += chunk.tokens
-            assert len(cache) <= self._info.window
+            assert sum(map(len, self.caches)) <= self._info.window
             if self._on_forward:
                 self._on_forward(cache)
             ends = range(len(cache) - chunk.logits_wanted + 1, len(cache) + 1)
@@ -71,10 +68,25 @@ class ScriptedRunner:
 
     def truncate(self, slot, length):
         assert length <= len(self.caches[slot])
-        if length < len(self.caches[slot]) and not self._can_rewind:
+        if length < len(self.caches[slot]) and not self._info.can_rewind:
             length = 0
         del self.caches[slot][length:]
         return length
+
+    kind = "scripted"
+
+    def save(self, slot):
+        return np.array(self.caches[slot], np.int32).view(np.uint8)
+
+    def restore(self, slot, state):
+        assert not self.caches[slot]
+        self.caches[slot] = state.view(np.int32).tolist()
+        assert sum(map(len, self.caches)) <= self._info.window
+        return True
+
+    def shift(self, slot, start, count):
+        """Exact here, so a shifted cache must equal one that read the shorter text."""
+        del self.caches[slot][start : start + count]
 
     def _logits(self, seen):
         logits = np.full(SIZE, -1e4)
@@ -83,11 +95,11 @@ class ScriptedRunner:
             logits[self._script[min(said, len(self._script) - 1)]] = 0
         else:
             random = np.random.default_rng(zlib.crc32(np.array(seen).tobytes()))
-            logits[ord("a") : ord("z") + 1] = random.normal(0, 2, 26)
+            logits[ord("a") : ord("a") + self._letters] = random.normal(0, 2, self._letters)
         return logits
 
 
-def backend(script=None, can_rewind=True, on_forward=None, **info_changes):
+def backend(script=None, on_forward=None, letters=26, **info_changes):
     tokenizer = ByteTokenizer()
     vocabulary = describe_vocabulary(
         tokenizer,
@@ -100,55 +112,19 @@ def backend(script=None, can_rewind=True, on_forward=None, **info_changes):
     )
     info = ModelInfo(
         window=512,
-        slots=1,
+        slots=4,
         batch_size=16,
         encoder_decoder=False,
         vocabulary=vocabulary,
         chat_template=TEMPLATE,
         placement=Placement("CPU", "exact", 1),
+        can_rewind=True,
+        can_shift=info_changes.get("can_rewind", True),
     )
     info = replace(info, **info_changes)
-    return Backend(info, tokenizer, ScriptedRunner(info, script, can_rewind, on_forward))
-
-
-class Asked:
-    """A request in a scheduler, and all that it has emitted."""
-
-    def __init__(self, scheduler, backend, prompt, new_text=False, **sampling):
-        tokens = prompt.encode() if isinstance(prompt, str) else prompt
-        self.events = []
-        request = Request(tuple(tokens), Sampling(**sampling), new_text)
-        self.reply = Reply(request, backend, self.events.append)
-        scheduler.submit(self.reply)
-
-    @property
-    def text(self):
-        return "".join(event.text for event in self.events if isinstance(event, Text))
-
-    @property
-    def end(self):
-        assert isinstance(self.events[-1], Finished), self.events[-1]
-        return self.events[-1]
-
-
-class Rig:
-    """A scheduler over any back end, stepped by the test itself."""
-
-    def __init__(self, backend):
-        self.backend = backend
-        self.scheduler = Scheduler(backend)
-
-    def ask(self, prompt, **settings):
-        return Asked(self.scheduler, self.backend, prompt, **settings)
-
-    def drain(self):
-        while self.scheduler.busy:
-            self.scheduler.step()
-
-    def run(self, prompt, **settings):
-        asked = self.ask(prompt, **settings)
-        self.drain()
-        return asked
+    runner = ScriptedRunner(info, script, on_forward, letters)
+    shift = runner.shift if info.can_shift else None
+    return Backend(info, tokenizer, runner, runner, shift, can_draft=info.can_rewind)
 
 
 def load(path, options, on_progress):
@@ -167,15 +143,24 @@ def load(path, options, on_progress):
 
     if "load" in (abort_on, hang_on):
         misbehave(b"load")
-    return backend(on_forward=misbehave, **settings)
+    made = backend(on_forward=misbehave, **settings)
+    # A draft would run past the token at which the fault is to strike.
+    return replace(made, can_draft=not (abort_on or hang_on))
 
 
 LOADER = Loader(
-    "scripted", (), (ModelFormat.GGUF,), "numpy", "tests.scripted:load", frozenset({"ctx_size"})
+    "scripted",
+    (),
+    (ModelFormat.GGUF,),
+    "numpy",
+    "tests.scripted:load",
+    frozenset(LoadOptions.model_fields),
 )
 
 
 def model_file(folder, **settings):
     path = folder / "scripted.json"
-    path.write_text(json.dumps(settings))
+    # Written again, it would count as another model, with no cache.
+    if not path.exists() or path.read_text() != json.dumps(settings):
+        path.write_text(json.dumps(settings))
     return ModelFile("scripted", path, ModelFormat.GGUF, 0, "scripted", "exact", None)

@@ -29,7 +29,10 @@ KINDS = {
         "gemma3_text",
         {**_ATTENTION, "num_hidden_layers": 6, "sliding_window": 16, "query_pre_attn_scalar": 64},
     ),
-    "recurrent": ("mamba", {**_SHARED, "hidden_size": 64, "num_hidden_layers": 2}),
+    "recurrent": (
+        "mamba",
+        {**_SHARED, "hidden_size": 64, "num_hidden_layers": 2, "initializer_range": 0.3},
+    ),
 }
 
 

@@ -32,8 +32,8 @@ class Body(BaseModel):
 
     stream: bool | None = None
     stream_options: StreamOptions | None = None
-    max_tokens: int | None = Field(None, ge=1)
-    max_completion_tokens: int | None = Field(None, ge=1)
+    max_tokens: int | None = Field(None, ge=1, lt=2**31)
+    max_completion_tokens: int | None = Field(None, ge=1, lt=2**31)
 
     @classmethod
     def parse(cls, data: bytes) -> Self:
@@ -52,8 +52,6 @@ class Body(BaseModel):
 
     def sampling(self, defaults: Sampling) -> Sampling:
         values = {k: v for k, v in self._given().items() if k in Sampling.model_fields}
-        if isinstance(values.get("stop"), str):
-            values["stop"] = [values["stop"]]
         if limit := self.max_completion_tokens or self.max_tokens:
             values["max_new_tokens"] = limit
         return defaults.changed(values)
@@ -73,7 +71,9 @@ class CompletionBody(Body):
                 return only
             case [str() | list(), *_]:
                 raise ValueError("send one prompt a request")
-        return prompt
+            case str() | list():
+                return prompt
+        raise ValueError("it should be a string, or a list of token ids")
 
 
 class ChatMessage(BaseModel):

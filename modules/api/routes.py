@@ -7,7 +7,7 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 
-from ..core.errors import InglenookError, InputError
+from ..core.errors import BusyError, InglenookError, InputError
 from ..core.settings import Sampling
 from ..services.models import ModelHost
 from .requests import ChatBody, CompletionBody
@@ -31,7 +31,7 @@ def make_api(models: ModelHost, defaults: Sampling) -> FastAPI:
     def answer(data: bytes) -> Response:
         body = ChatBody.parse(data)
         sampling, model = body.sampling(defaults), models.ready()
-        stream = model.answer(model.prompts.chat(body.conversation()), sampling)
+        stream = model.answer(body.conversation(), sampling)
         return ReplyResponse(stream, ChatShape(model.name), body)
 
     @api.get("/models")
@@ -51,7 +51,8 @@ def make_api(models: ModelHost, defaults: Sampling) -> FastAPI:
 
     @api.exception_handler(InglenookError)
     async def refuse(_: Request, error: InglenookError) -> Response:
-        return JSONResponse(error_body(error), error.http_status)
+        headers = {"Retry-After": "1"} if isinstance(error, BusyError) else None
+        return JSONResponse(error_body(error), error.http_status, headers)
 
     @api.exception_handler(HTTPException)
     async def no_such_route(request: Request, error: HTTPException) -> Response:

@@ -68,6 +68,7 @@ def usage(end: Finished) -> Json:
         "completion_tokens": len(end.tokens),
         "total_tokens": end.prompt_tokens + len(end.tokens),
         "prompt_tokens_details": {"cached_tokens": end.cached_tokens},
+        "completion_tokens_details": {"accepted_prediction_tokens": end.drafted_tokens},
     }
 
 

@@ -4,7 +4,7 @@ import argparse
 import json
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NoReturn, get_origin
+from typing import Any, Literal, NoReturn, get_args, get_origin
 
 from .. import __version__
 from ..core.errors import InputError
@@ -55,6 +55,11 @@ def build_parser() -> Parser:
         "--raw", action="store_true", default=False, help="Continue the text, with no template."
     )
 
+    bench = commands.add_parser(
+        "bench", usage="inglenook bench --model MODEL [flags]", help="Measure a model's speed here."
+    )
+    bench.add_argument("--json", action="store_true", default=False, help="Print JSON.")
+
     convert = commands.add_parser(
         "convert", usage="inglenook convert [flags] FOLDER", help="Make a GGUF of a model folder."
     )
@@ -74,9 +79,9 @@ def build_parser() -> Parser:
         help=f"The number type of the weights: {NUMBER_TYPES[0]} unless given.",
     )
 
-    for command in (parser, run):
+    for command in (parser, run, bench):
         _add_model_flags(command)
-    for command in (parser, run, convert):
+    for command in (parser, run, bench, convert):
         folders = command.add_argument_group("folders")
         folders.add_argument("--model-dir", type=Path, metavar="DIR", help="The models folder.")
         folders.add_argument(
@@ -110,6 +115,8 @@ def _add_settings(add: Callable[..., object], settings: type[Settings]) -> None:
         how: dict[str, Any] = {"type": _checked(settings, name), "metavar": "N"}
         if field.annotation is bool:
             how = {"action": "store_true"}
+        elif field.annotation is str or get_origin(field.annotation) is Literal:
+            how["metavar"] = "|".join(get_args(field.annotation)) or "NAME"
         elif get_origin(field.annotation) is tuple:
             how = {"action": "append", "metavar": "TEXT"}
         elif get_origin(field.annotation) is dict:

@@ -8,7 +8,6 @@ import sys
 from collections.abc import Sequence
 
 from ..core.errors import InglenookError
-from .flags import build_parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -16,6 +15,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         if isinstance(output, io.TextIOWrapper) and output.encoding.lower() == "ascii":
             output.reconfigure(encoding="utf-8", errors="replace")
     try:
+        from .flags import build_parser  # In here, so that an early Ctrl+C is quiet too.
+
         args = build_parser().parse_args(argv)
         # Only the chosen command is imported: the server's alone takes seconds.
         importlib.import_module(f".{args.command or 'serve'}", __package__).main(args)
@@ -24,7 +25,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 1
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
-    except BrokenPipeError:  # As in `run ... | head`. Python would flush, and fail, again at exit.
+    except OSError as error:
+        # If it was stdout that failed, Python would flush it, and fail, again at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 128 + signal.SIGPIPE
+        if isinstance(error, BrokenPipeError):  # As in `run ... | head`.
+            return 128 + signal.SIGPIPE
+        print(f"inglenook: {error}. Check the disk's space and permissions.", file=sys.stderr)
+        return 1
     return 0

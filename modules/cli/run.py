@@ -11,39 +11,28 @@ from ..core.errors import InputError
 from ..core.events import Finished, Reading, StopReason, Text
 from ..core.progress import Progress
 from ..core.requests import Message, Role
-from ..core.settings import LoadOptions, Sampling
+from ..core.settings import Sampling
 from ..core.text import decode_text
-from ..library.shelf import Shelf
-from ..services.models import ModelHost
 from ..store.presets import DEFAULT_PRESET
-from .flags import given, paths_from
+from .loading import named_model
 from .sampling import sampling_flags
-from .terminal import await_model, progress_bar, say
+from .terminal import progress_bar, say
 
 
 def main(args: argparse.Namespace) -> None:
-    if "model" not in args:
-        raise InputError('Name the model: inglenook run --model MODEL "your prompt".')
     if args.raw and args.system:
         raise InputError("--raw uses no template, so it has no place for --system. Drop one.")
-    file = Shelf(paths_from(args).models).find(args.model)
     sampling = Sampling().changed(sampling_flags(args, DEFAULT_PRESET))
     prompt = "\n\n".join(part for part in (_piped(), " ".join(args.prompt)) if part)
     if not prompt.strip():
         raise InputError("There is no prompt. Give it as an argument, or pipe it in.")
 
-    models = ModelHost()
-    try:
-        options = LoadOptions().changed(given(args, LoadOptions))
-        model = await_model(models.load(file, options, vars(args).get("loader")))
+    with named_model(args) as model:
         if args.raw:
             _print(model.complete(prompt, sampling))
         else:
             system = [Message(Role.SYSTEM, args.system)] if args.system else []
-            chat = model.prompts.chat([*system, Message(Role.USER, prompt)])
-            _print(model.answer(chat, sampling))
-    finally:
-        models.unload()
+            _print(model.answer([*system, Message(Role.USER, prompt)], sampling))
 
 
 def _piped() -> str:

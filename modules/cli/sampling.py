@@ -16,5 +16,5 @@ def sampling_flags(args: argparse.Namespace, default_preset: str | None = None) 
         preset = Presets(paths_from(args).preset_folders).read(name)
         if preset.warning:
             say(preset.warning)
-        values = preset.sampling.model_dump()
+        values = preset.values()
     return values | given(args, Sampling)

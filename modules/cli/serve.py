@@ -9,6 +9,7 @@ import socket
 import threading
 import webbrowser
 from collections.abc import Callable
+from types import FrameType
 
 import uvicorn
 from starlette.types import ASGIApp
@@ -28,7 +29,7 @@ HOST = "127.0.0.1"
 
 def main(args: argparse.Namespace) -> None:
     flags = sampling_flags(args)
-    options = LoadOptions().changed(given(args, LoadOptions))
+    paths = paths_from(args)
     loader = loader_named(args.loader).name if "loader" in args else None
     # Asked to end, we leave the way Ctrl+C does: replies are saved, and the worker is ended.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -36,7 +37,7 @@ def main(args: argparse.Namespace) -> None:
         contextlib.suppress(KeyboardInterrupt),
         listen(args.listen_port) as listener,
         contextlib.closing(
-            Services(paths_from(args), ModelHost(), options, flags, loader)
+            Services(paths, ModelHost(paths), given(args, LoadOptions), flags, loader)
         ) as services,
     ):
         load = services.load(args.model) if "model" in args else None
@@ -49,6 +50,7 @@ def main(args: argparse.Namespace) -> None:
         Server(app, lambda: _announce(address, args.auto_launch), services.stop_work).run(
             [listener]
         )
+        signal.signal(signal.SIGINT, signal.SIG_IGN)  # We are leaving already.
 
 
 def build_app(services: Services, api_defaults: Sampling) -> ASGIApp:
@@ -86,6 +88,10 @@ class Server(uvicorn.Server):
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
         self._on_ready()
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        # uvicorn takes a second Ctrl+C as an order to drop everything, with a traceback.
+        self.should_exit = True
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         # uvicorn waits for open responses, and one that streams a reply must first be ended.

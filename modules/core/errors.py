@@ -37,6 +37,12 @@ class NoModelError(InglenookError):
     http_status = 400
 
 
+class BusyError(InglenookError):
+    """The queue is full."""
+
+    http_status = 429
+
+
 class ConflictError(InglenookError):
     """Another tab got there first."""
 

@@ -31,7 +31,7 @@ class StopReason(StrEnum):
 
 @dataclass(frozen=True)
 class Finished:
-    """The receipt. `tokens` is all that was drawn, an end token included."""
+    """The receipt. `tokens` is all that was drawn; `drafted_tokens` of them took no extra step."""
 
     reason: StopReason
     tokens: Tokens
@@ -40,6 +40,7 @@ class Finished:
     seed: int
     first_token_seconds: float
     tokens_per_second: float
+    drafted_tokens: int = 0
 
 
 Event = Reading | Text | Finished

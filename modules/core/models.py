@@ -57,6 +57,8 @@ class Placement:
 
 @dataclass(frozen=True)
 class ModelInfo:
+    """All `slots` share one cache of `window` tokens, which a lone request can fill."""
+
     window: int
     slots: int
     batch_size: int
@@ -64,7 +66,18 @@ class ModelInfo:
     vocabulary: Vocabulary
     chat_template: str | None
     placement: Placement
+    can_rewind: bool = False
+    can_shift: bool = False
     notes: tuple[str, ...] = ()
+
+    @property
+    def reply_room(self) -> int:
+        """What a prompt is cut to leave free, and so also what one shift frees."""
+        return min(1024, max(1, self.window // 4))
+
+    def kept(self, wanted: int) -> int:
+        """How many tokens stay at the start of a cut window. Attention cannot do without a few."""
+        return min(max(wanted, 4), self.window // 2)
 
     def room_after(self, prompt_tokens: int) -> int:
         """How many tokens a reply to a prompt of this length can have."""

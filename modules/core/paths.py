@@ -23,6 +23,11 @@ class Paths:
     def database(self) -> Path:
         return self.data / "inglenook.db"
 
+    @property
+    def prompt_cache(self) -> Path:
+        """With the data, not in the shared cache: it is as private as the chats."""
+        return self.data / "prompt-cache"
+
     @classmethod
     def locate(
         cls,
@@ -34,14 +39,14 @@ class Paths:
         bundled = package / "bundled"
         installed = bundled.is_dir()
         if user_data_dir:
-            root = data = user_data_dir.expanduser().absolute()
+            root = data = _absolute(user_data_dir)
         elif installed:
             root = data = platformdirs.user_data_path("inglenook")
         else:
             root, data = package.parent, package.parent / "user_data"
         return cls(
             data=data,
-            models=model_dir.expanduser().absolute() if model_dir else root / "models",
+            models=_absolute(model_dir) if model_dir else root / "models",
             preset_folders=(
                 (bundled if installed else package.parent) / "presets",
                 root / "presets",
@@ -54,6 +59,13 @@ def cache_dir() -> Path:
     """The folder for what can be fetched or built again. All installs share it."""
     chosen = os.environ.get("INGLENOOK_CACHE_DIR")
     return Path(chosen).absolute() if chosen else platformdirs.user_cache_path("inglenook")
+
+
+def _absolute(typed: Path) -> Path:
+    try:
+        return typed.expanduser().absolute()
+    except RuntimeError:
+        raise InputError(f"{typed} names a user who does not exist. Give the whole path.") from None
 
 
 def under(root: Path, name: str) -> Path:

@@ -1,11 +1,16 @@
 """What is asked of a model."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
 from .settings import Sampling
 
 Tokens = tuple[int, ...]
+
+# An owner whose cache is never saved: for text typed into a chat that does not exist yet, say,
+# which no deletion could find later.
+UNSAVED = "unsaved"
 
 
 class Role(StrEnum):
@@ -32,10 +37,23 @@ class Span:
 class Request:
     """Continue these tokens.
 
-    `new_text` says that the reply stands alone, as a chat turn does, rather than running on from
-    the prompt. It then loses the space that SentencePiece puts before a first word.
+    `new_text`: the reply stands alone, as a chat turn does, and so loses the space that
+        SentencePiece puts before a first word.
+    `keep`: how many tokens at the start stay when the window shifts.
+    `was_cut`: old text was left out to fit the window, so a cache that saw it may serve.
+    `owner`: the chat whose deletion must also remove what is cached of this.
+    `read_only`: just read the prompt, when there is nothing else to do.
     """
 
     prompt: Tokens
     sampling: Sampling
     new_text: bool = False
+    keep: int = 0
+    was_cut: bool = False
+    owner: str = ""
+    read_only: bool = False
+
+
+def shared_prefix(first: Sequence[int], second: Sequence[int]) -> int:
+    pairs = enumerate(zip(first, second, strict=False))
+    return next((at for at, (a, b) in pairs if a != b), min(len(first), len(second)))

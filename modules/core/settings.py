@@ -5,11 +5,12 @@ Flags, widgets, API fields, preset checks and docs/reference.md all derive from 
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from .errors import InputError
+from .text import well_formed
 
 
 @dataclass(frozen=True)
@@ -131,6 +132,11 @@ class Sampling(Settings):
         title="Longest reply",
         description="Stop after this many tokens. 0 lets the model finish.",
     )
+    context_shift: bool = Field(
+        False,
+        title="Shift a full window",
+        description="Drop the oldest text and carry on without a pause. Slightly approximate.",
+    )
     seed: int = Field(
         -1,
         ge=-1,
@@ -148,6 +154,14 @@ class Sampling(Settings):
         title="Logit bias",
         description='Add to the score of token ids, as JSON: {"42": 2.5}. -100 bans a token.',
     )
+
+    @field_validator("stop", mode="before")
+    @classmethod
+    def _one_or_many(cls, given: object) -> object:
+        stops = [given] if isinstance(given, str) else given
+        if not isinstance(stops, list | tuple):
+            raise ValueError("it should be a string, or a list of strings")
+        return [well_formed(stop) if isinstance(stop, str) else stop for stop in stops]
 
 
 class LoadOptions(Settings):
@@ -187,6 +201,40 @@ class LoadOptions(Settings):
         le=16_384,
         title="Batch size",
         description="Prompt tokens read in one step. 0 suits the device.",
+    )
+    parallel: int = Field(
+        4,
+        ge=1,
+        le=64,
+        title="Replies at once",
+        description="Replies that share each step. Any one of them may use the whole window.",
+    )
+    cache_type: Literal["fp16", "q8_0", "q4_0"] = Field(
+        "fp16",
+        title="Cache type",
+        description="q8_0 halves the window's memory and q4_0 quarters it, at a cost in accuracy.",
+    )
+    cache_ram: int = Field(
+        2000,
+        ge=0,
+        le=10**9,
+        title="Prompt cache in RAM",
+        description="MB for prompts that were read and may come back. 0 is off.",
+    )
+    cache_disk: int = Field(
+        8000,
+        ge=0,
+        le=10**9,
+        title="Prompt cache on disk",
+        description="MB for the same across restarts. 0 is off, and empties it at the next load.",
+    )
+    model_draft: str = Field(
+        "",
+        title="Draft model",
+        description="A small model with the same format and vocabulary, to guess ahead.",
+    )
+    no_drafts: bool = Field(
+        False, title="No drafts", description="Never guess ahead: one token for each step."
     )
     cpu: bool = Field(False, title="CPU only", description="Leave the GPU unused.")
     mlock: bool = Field(

@@ -13,6 +13,7 @@ from ..core.progress import OnProgress
 from ..core.settings import LoadOptions
 
 Logits = NDArray[np.float32]
+State = NDArray[np.uint8]
 
 
 @dataclass(frozen=True)
@@ -35,21 +36,51 @@ class Tokenizer(Protocol):
         """What `token` adds to a text: perhaps part of a character, and nothing if it controls."""
 
 
+def nothing() -> None:
+    pass
+
+
 class Runner(Protocol):
     """A model and its cache. It knows how long each slot is, but not which tokens are in it."""
 
-    def forward(self, chunks: Sequence[Chunk]) -> Logits:
-        """One row for each wanted logit, in order. The caller may write to them until next time."""
+    def forward(self, chunks: Sequence[Chunk], meanwhile: Callable[[], None] = nothing) -> Logits:
+        """One row for each wanted logit, in order. The caller may write to them until next time.
+
+        `meanwhile` is called once: while a GPU works, which makes it free, or else first.
+        """
 
     def truncate(self, slot: int, length: int) -> int:
         """Cut a slot to `length` tokens and return how many it really kept, which may be fewer."""
 
 
+class States(Protocol):
+    """Copies of a slot's cache. `kind` differs wherever such a copy would not fit or hold."""
+
+    @property
+    def kind(self) -> str: ...
+
+    def save(self, slot: int) -> State | None: ...
+
+    def restore(self, slot: int, state: State) -> bool:
+        """Fill an empty slot, or leave it empty and return False."""
+
+
 @dataclass(frozen=True)
 class Backend:
+    """What follows `runner` is optional.
+
+    `shift(slot, start, count)` removes tokens from the middle of a slot and closes the gap.
+    `can_draft` says that the last step's tokens can be taken back.
+    `tune` makes later steps faster, and takes long enough to be left for an idle moment.
+    """
+
     info: ModelInfo
     tokenizer: Tokenizer
     runner: Runner
+    states: States | None = None
+    shift: Callable[[int, int, int], None] | None = None
+    can_draft: bool = False
+    tune: Callable[[], None] | None = None
 
 
 BackendFactory = Callable[[Path, LoadOptions, OnProgress], Backend]

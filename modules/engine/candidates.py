@@ -1,5 +1,6 @@
 """The tokens still in the running, and ways to rank them without sorting a whole vocabulary."""
 
+import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -13,7 +14,7 @@ Indices = NDArray[np.intp]
 _BLOCK = 256
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Candidates:
     ids: Indices
     logits: Logits
@@ -24,14 +25,19 @@ class Candidates:
     def keep(self, chosen: Indices) -> Self:
         return type(self)(self.ids[chosen], self.logits[chosen])
 
+    def peak(self) -> float:
+        return float(self.logits[self.logits.argmax()])  # On a few values, much faster than max().
+
     def weights(self) -> Logits:
         """Probabilities, but for a common factor."""
-        weights: Logits = np.exp(self.logits - self.logits.max())
+        weights: Logits = np.exp(self.logits - self.peak())
         return weights
 
     def draw(self, uniform: float) -> int:
         """The token that a number from [0, 1) lands on. Blocks spare a long running sum."""
         weights = self.weights()
+        if len(weights) <= _BLOCK:
+            return int(self.ids[_land(weights, uniform)[0]])
         starts = np.arange(0, len(weights), _BLOCK)
         block, uniform = _land(np.add.reduceat(weights, starts), uniform)
         offset, _ = _land(weights[starts[block] : starts[block] + _BLOCK], uniform)
@@ -40,31 +46,41 @@ class Candidates:
 
 def _land(weights: Logits, uniform: float) -> tuple[int, float]:
     """Which weight `uniform` falls in, never an empty one, and how far into it."""
-    edges = np.cumsum(weights, dtype=np.float64)
-    point = min(uniform * edges[-1], np.nextafter(edges[-1], 0))
+    edges = weights.cumsum(dtype=np.float64)
+    total = float(edges[-1])
+    point = min(uniform * total, math.nextafter(total, 0))
     index = int(edges.searchsorted(point, side="right"))
     return index, (point - (edges[index - 1] if index else 0.0)) / float(weights[index])
 
 
 def largest(values: Logits, count: int) -> Indices:
     """Where the `count` largest values are, largest first, the earlier of equal ones first."""
+    if count >= (size := len(values)):
+        return (-values).argsort(kind="stable")
     if count * _BLOCK < len(values):
-        # `count` blocks each hold a value of at least this floor, so nothing below it is needed.
+        if short := -len(values) % _BLOCK:
+            values = np.concatenate([values, np.full(short, -np.inf, values.dtype)])
+        # `count` blocks each hold a value of at least this floor, so no other block is needed.
         peaks = np.maximum.reduceat(values, np.arange(0, len(values), _BLOCK))
-        floor = np.partition(peaks, -count)[-count]
+        floor = peaks[peaks.argpartition(-count)[-count]]
+        (blocks,) = (peaks >= floor).nonzero()
+        (hits,) = (values.reshape(-1, _BLOCK).take(blocks, 0).ravel() >= floor).nonzero()
+        rows, columns = divmod(hits, _BLOCK)
+        near = blocks[rows] * _BLOCK + columns
+        near = near[: near.searchsorted(size)]
     else:
-        floor = np.partition(values, -count)[-count] if count < len(values) else -np.inf
-    near = np.flatnonzero(values >= floor)
-    return near[np.argsort(-values[near], kind="stable")[:count]]
+        near = np.flatnonzero(values >= np.partition(values, -count)[-count])
+    return near[(-values[near]).argsort(kind="stable")[:count]]
 
 
 def nucleus(merit: Logits, weights: Logits, share: float) -> Indices:
     """The fewest entries, best `merit` first, whose weights reach `share` of the total."""
-    needed = share * float(weights.sum())
     count = 64
     while True:
         best = largest(merit, count)
-        reached = np.cumsum(weights[best], dtype=np.float64)
-        if reached[-1] >= needed or count >= len(merit):
+        reached = weights[best].cumsum(dtype=np.float64)
+        whole = count >= len(merit)
+        needed = share * (reached[-1] if whole else weights.sum())
+        if whole or reached[-1] >= needed:
             return best[: reached.searchsorted(needed) + 1]
         count *= 16

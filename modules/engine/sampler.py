@@ -31,15 +31,17 @@ def penalties(logits: Logits, settings: Sampling, history: Sequence[int]) -> Non
 
 
 def top_k(pool: Candidates, settings: Sampling) -> Candidates:
+    if settings.temperature < _GREEDY_BELOW:
+        return pool.keep(np.array([pool.logits.argmax()]))
     if not 0 < settings.top_k < len(pool):
         return pool
     return pool.keep(largest(pool.logits, settings.top_k))
 
 
 def temperature(pool: Candidates, settings: Sampling) -> Candidates:
-    if settings.temperature == 1:
+    if settings.temperature == 1 or len(pool) == 1:
         return pool
-    return Candidates(pool.ids, pool.logits / np.float32(settings.temperature))
+    return Candidates(pool.ids, pool.logits / settings.temperature)
 
 
 def top_p(pool: Candidates, settings: Sampling) -> Candidates:
@@ -61,13 +63,13 @@ def typical_p(pool: Candidates, settings: Sampling) -> Candidates:
 def min_p(pool: Candidates, settings: Sampling) -> Candidates:
     if not settings.min_p:
         return pool
-    return pool.keep(np.flatnonzero(pool.logits >= pool.logits.max() + math.log(settings.min_p)))
+    return pool.keep((pool.logits >= pool.peak() + math.log(settings.min_p)).nonzero()[0])
 
 
 ADJUSTMENTS = (logit_bias, penalties)
 # text-generation-webui's order, so that its presets mean the same here. Top-k and temperature
-# commute, so top-k goes first and spares the rest the whole vocabulary.
-FILTERS = (top_k, temperature, top_p, typical_p, min_p)
+# commute, so top-k goes before these and spares the rest the whole vocabulary.
+FILTERS = (temperature, top_p, typical_p, min_p)
 
 
 class Sampler:
@@ -86,15 +88,12 @@ class Sampler:
         """What the settings leave to choose from. It writes to `logits`."""
         for adjust in ADJUSTMENTS:
             adjust(logits, self._settings, history)
-        best = np.array([logits.argmax()])
-        if not np.isfinite(logits[best[0]]):
+        pool = top_k(Candidates(self._all_ids, logits), self._settings)
+        if not (len(pool) and math.isfinite(pool.peak())):
             raise EngineError(
                 "The model gave no usable score for any token. Check the logit bias; if there is "
                 "none, its weights are damaged or overflow on this device, so try it on the CPU."
             )
-        pool = Candidates(self._all_ids, logits)
-        if self._settings.temperature < _GREEDY_BELOW:
-            return pool.keep(best)
         for narrow in FILTERS:
             pool = narrow(pool, self._settings)
         return pool

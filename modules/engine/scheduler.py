@@ -1,81 +1,184 @@
 """The decode loop. A step is plan, run, commit; no tensor of a back end is touched here."""
 
+import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 from ..core.errors import EngineError
 from ..core.events import StopReason
-from .backend import Backend, Chunk, Logits
+from ..core.requests import shared_prefix
+from .backend import Backend, Chunk, Logits, nothing
+from .drafts.drafter import Drafter
 from .reply import Reply
-from .slots import Slot, shared_prefix
+from .reuse import WORTH_KEEPING
+from .slots import Slot, Slots
+
+
+@dataclass(slots=True)
+class Turn:
+    """One reply's part in a step. Its chunk ends with `draft`, if there is one."""
+
+    slot: Slot
+    reply: Reply
+    chunk: Chunk
+    draft: Sequence[int] = ()
 
 
 class Scheduler:
-    """Runs replies in the order they came. One thread calls it; any may cancel a Reply."""
+    """Runs replies together, admitted in order. One thread calls it; any may cancel a Reply."""
 
-    def __init__(self, backend: Backend) -> None:
+    def __init__(self, backend: Backend, slots: Slots, drafter: Drafter | None) -> None:
+        self.slots = slots
+        self._info = backend.info
         self._runner = backend.runner
-        self._batch_size = backend.info.batch_size
-        self._slots = [Slot(index) for index in range(backend.info.slots)]
+        self._drafter = drafter
+        self._running: dict[Reply, Slot] = {}
         self._waiting: deque[Reply] = deque()
+        self._ahead: Reply | None = None
 
     @property
     def busy(self) -> bool:
-        return bool(self._waiting) or any(slot.reply for slot in self._slots)
+        return bool(self._running or self._waiting or self._ahead)
 
     def submit(self, reply: Reply) -> None:
-        self._waiting.append(reply)
+        # Whatever comes makes an earlier reading ahead pointless, or has to go before it.
+        if self._ahead:
+            self._end(self._ahead, StopReason.CANCELLED)
+        if reply.request.read_only:
+            self._ahead = reply
+        else:
+            self._waiting.append(reply)
 
-    def step(self) -> None:
-        self._drop_cancelled()
-        self._admit()
-        if chunks := self._plan():
-            self._commit(chunks, self._runner.forward(chunks))
+    def forget(self, owner: str) -> None:
+        for reply in self._replies():
+            if reply.request.owner == owner:
+                self._end(reply, StopReason.CANCELLED)
+        self.slots.forget(owner)
 
-    def _drop_cancelled(self) -> None:
-        for reply in [reply for reply in self._waiting if reply.cancelled]:
+    def step(self, meanwhile: Callable[[], None] = nothing) -> None:
+        """`meanwhile` is for work that can be done while the device is busy."""
+        for reply in self._replies():
+            if reply.cancelled:
+                self._end(reply, StopReason.CANCELLED)
+        if self._waiting or self._ahead:
+            self._admit()
+        self._make_room()
+        if turns := self._plan():
+            start = time.perf_counter()
+            logits = self._runner.forward([turn.chunk for turn in turns], meanwhile)
+            seconds = time.perf_counter() - start
+            rows = iter(logits)
+            for turn in turns:
+                self._commit(turn, [next(rows) for _ in range(turn.chunk.logits_wanted)])
+            if self._drafter:
+                self._drafter.learn(seconds)
+
+    def _replies(self) -> set[Reply]:
+        return {*self._running, *self._waiting, *filter(None, [self._ahead])}
+
+    def _end(self, reply: Reply, reason: StopReason | None = None) -> None:
+        if slot := self._running.pop(reply, None):
+            self.slots.release(slot)
+        elif reply in self._waiting:
             self._waiting.remove(reply)
-            reply.finish(StopReason.CANCELLED)
-        for slot in self._slots:
-            if slot.reply and slot.reply.cancelled:
-                slot.reply.finish(StopReason.CANCELLED)
-                slot.reply = None
+        if reply is self._ahead:
+            self._ahead = None
+        if reason:
+            reply.finish(reason)
 
     def _admit(self) -> None:
-        while self._waiting and (free := [slot for slot in self._slots if not slot.reply]):
-            reply = self._waiting.popleft()
-            # The last token is always run again: the cache holds no logits.
-            reusable = reply.tokens[:-1]
-            slot = max(free, key=lambda slot: shared_prefix(slot.tokens, reusable))
-            kept = self._runner.truncate(slot.index, shared_prefix(slot.tokens, reusable))
-            del slot.tokens[kept:]
-            slot.reply, reply.cached_tokens = reply, kept
+        for reply in list(self._waiting):
+            if not self._has_room_for(reply):
+                break
+            if not self._about_to_be_read(reply):
+                self._waiting.remove(reply)
+                self._start(reply)
+        if self._ahead and not self._running:
+            self._start(self._ahead)
+        for reply, slot in list(self._running.items()):
+            if reply.request.read_only and slot.tokens == reply.tokens:
+                self._end(reply, StopReason.END)
 
-    def _plan(self) -> list[Chunk]:
-        """Fill one batch with what each slot has not read yet."""
-        chunks, budget = [], self._batch_size
-        for slot in self._slots:
-            if slot.reply and budget:
-                start = len(slot.tokens)
-                tokens = slot.reply.tokens[start : start + budget]
-                caught_up = start + len(tokens) == len(slot.reply.tokens)
-                chunks.append(Chunk(slot.index, start, tokens, logits_wanted=int(caught_up)))
-                budget -= len(tokens)
-        return chunks
+    def _has_room_for(self, reply: Reply) -> bool:
+        claimed = sum(len(each.tokens) + WORTH_KEEPING for each in (*self._running, reply))
+        free = len(self._running) < self._info.slots and claimed <= self.slots.capacity
+        return free or not self._running
 
-    def _commit(self, chunks: Sequence[Chunk], logits: Logits) -> None:
-        rows = iter(logits)
-        for chunk in chunks:
-            slot = self._slots[chunk.slot]
-            reply = slot.reply
-            assert reply
-            slot.tokens += chunk.tokens
-            try:
-                if chunk.logits_wanted:
-                    reply.advance(next(rows))
-                else:
-                    reply.report_reading(len(slot.tokens))
-            except EngineError as error:
-                reply.fail(error)
-            if reply.done:
-                slot.reply = None
+    def _about_to_be_read(self, reply: Reply) -> bool:
+        """A long start that another reply is reading is better copied later than read twice."""
+        return any(
+            shared_prefix(other.tokens, reply.tokens)
+            > max(len(slot.tokens), other.cached_tokens + 2 * WORTH_KEEPING)
+            for other, slot in self._running.items()
+            if not other.begun
+        )
+
+    def _start(self, reply: Reply) -> Slot:
+        slot = self._running[reply] = self.slots.seat(reply)
+        if not reply.begun:
+            reply.cached_tokens = len(slot.tokens)
+        return slot
+
+    def _make_room(self) -> None:
+        """Shift a reply that has filled the window; make the newest wait if all do not fit."""
+        for reply, slot in self._running.items():
+            if len(reply.tokens) > self.slots.capacity:
+                keep = self._info.kept(reply.request.keep)
+                self.slots.remove(slot, keep, self._info.reply_room)
+                del reply.tokens[keep : keep + self._info.reply_room]
+                reply.may_approximate = True
+        while not self.slots.make_room():
+            newest = next(reversed(self._running))
+            self._end(newest)
+            self._waiting.appendleft(newest)
+
+    def _plan(self) -> list[Turn]:
+        """A token for each reply that is writing, then equal shares of the rest for prompts."""
+        unread = {reply: len(reply.tokens) - len(s.tokens) for reply, s in self._running.items()}
+        writers = [reply for reply, count in unread.items() if count == 1 and reply.begun]
+        readers = sorted(
+            (reply for reply in unread if reply not in writers), key=unread.__getitem__
+        )
+        budget = self._info.batch_size - len(writers)
+        drafts = {}
+        if self._drafter and not readers and writers:
+            drafts = self._drafter.propose(writers, min(budget, self.slots.spare))
+        if (
+            writers or self._ahead in self._running
+        ):  # Somebody would be kept waiting by a long step.
+            budget = min(budget, max(WORTH_KEEPING, self._info.batch_size // 4))
+        turns = [self._turn(reply, 1, drafts.get(reply, ())) for reply in writers]
+        for place, reply in enumerate(readers):
+            if share := -(-budget // (len(readers) - place)):
+                turns.append(self._turn(reply, share))
+                budget -= len(turns[-1].chunk.tokens)
+        return turns
+
+    def _turn(self, reply: Reply, count: int, draft: Sequence[int] = ()) -> Turn:
+        slot = self._running[reply]
+        start = len(slot.tokens)
+        end = min(start + count, len(reply.tokens), *(at for at in slot.checkpoints if at > start))
+        draws = end == len(reply.tokens) and not reply.request.read_only
+        tokens = [*reply.tokens[start:end], *draft]
+        return Turn(slot, reply, Chunk(slot.index, start, tokens, draws + len(draft)), draft)
+
+    def _commit(self, turn: Turn, rows: Sequence[Logits]) -> None:
+        slot, reply = turn.slot, turn.reply
+        slot.tokens += turn.chunk.tokens
+        try:
+            # Each row is sampled as if there were no draft, which only says if the next row counts.
+            for row, guess in zip(rows, [*turn.draft, None], strict=False):
+                reply.advance(row)
+                if reply.done or reply.tokens[-1] != guess:
+                    break
+                reply.drafted_tokens += 1
+        except EngineError as error:
+            reply.fail(error)
+        if turn.draft:
+            self.slots.cut(slot, len(reply.tokens) - 1)
+        elif not rows:
+            self.slots.checkpoint(slot)
+            reply.report_reading(len(slot.tokens))
+        if reply.done:
+            self._end(reply)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from .backend import Chunk, Logits, Runner
+from .backend import Chunk, Logits, Runner, nothing
 
 
 class EncoderDecoder:
@@ -23,7 +23,8 @@ class EncoderDecoder:
         self._prompt: list[int] = []
         self._decoded = 0
 
-    def forward(self, chunks: Sequence[Chunk]) -> Logits:
+    def forward(self, chunks: Sequence[Chunk], meanwhile: Callable[[], None] = nothing) -> Logits:
+        meanwhile()
         (chunk,) = chunks
         tokens = chunk.tokens
         if not self._decoded:

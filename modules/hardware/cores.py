@@ -1,4 +1,4 @@
-"""How many threads are worth starting. More than the cores we may use only slows a model down."""
+"""What the CPU offers. More threads than the cores that we may use only slow a model down."""
 
 import os
 import subprocess
@@ -14,6 +14,10 @@ def usable_cores() -> int:
     cpus = Path("/sys/devices/system/cpu")
     siblings = [_read(cpus / f"cpu{n}/topology/thread_siblings_list") or str(n) for n in allowed]
     return linux_cores(siblings, _cgroup_quotas())
+
+
+def cpu_has_bfloat16() -> bool:
+    return bool({"avx512_bf16", "amx_bf16", "bf16"} & set(_read(Path("/proc/cpuinfo")).split()))
 
 
 def mac_cores(sysctl_output: str) -> int:

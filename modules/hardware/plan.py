@@ -15,6 +15,7 @@ GPU_BATCH = 512
 class Plan:
     window: int
     batch_size: int
+    slots: int
     threads: int
     threads_batch: int
     notes: tuple[str, ...]
@@ -27,9 +28,11 @@ def plan_load(options: LoadOptions, trained_window: int | None, cores: int, on_g
         notes = (f"The window is {trained_window:,} tokens, the most that this model can use.",)
         window = trained_window
     threads = options.threads or cores
+    batch_size = min(window, options.batch_size or (GPU_BATCH if on_gpu else CPU_BATCH))
     return Plan(
         window=window,
-        batch_size=min(window, options.batch_size or (GPU_BATCH if on_gpu else CPU_BATCH)),
+        batch_size=batch_size,
+        slots=min(options.parallel, batch_size),
         threads=threads,
         threads_batch=options.threads_batch or threads,
         notes=notes,
@@ -47,7 +50,10 @@ def torch_number_type(
 ) -> str:
     """The type to compute in, for weights stored as `stored`."""
     if device == "cpu":
-        # Most CPUs emulate the 16-bit types, at half the speed or less.
+        # Most CPUs emulate the 16-bit types, at half the speed or less. A small model is quick
+        # enough in float32, where a long reply does not drift with how it was batched.
+        if bfloat16_works and parameters >= 10**9:
+            return "bfloat16"
         return "float32" if 4 * parameters < 0.7 * free_bytes else "bfloat16"
     if stored == "float16":
         return stored

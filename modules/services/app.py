@@ -5,14 +5,13 @@ from typing import Any
 
 from ..core.paths import Paths
 from ..core.settings import LoadOptions
-from ..library.shelf import Shelf
 from ..store.chats import ChatStore
 from ..store.database import Database
 from ..store.notebook import NotebookStore
 from ..store.preferences import PreferenceStore
 from ..store.presets import Presets
 from .chat import ChatService
-from .choices import SamplingChoices
+from .choices import Choices, SamplingChoices
 from .downloads import Downloads
 from .models import Load, ModelHost
 from .notebook import NotebookService
@@ -25,23 +24,25 @@ class Services:
         self,
         paths: Paths,
         models: ModelHost,
-        options: LoadOptions,
+        load_flags: Mapping[str, Any],
         sampling_flags: Mapping[str, Any],
         loader: str | None = None,
     ) -> None:
         self._database = database = Database(paths.database)
-        self.options = options
+        preferences = PreferenceStore(database)
+        # The other options suit one model, and could keep the next from loading.
+        lasting = {"cache_ram", "cache_disk"}
+        self.options = Choices(preferences, "load", LoadOptions(), load_flags, lasting)
         self.loader = loader
         self.models = models
-        self.shelf = Shelf(paths.models)
         self.downloads = Downloads(paths.models)
-        presets = Presets(paths.preset_folders)
-        self.choices = SamplingChoices(PreferenceStore(database), presets, sampling_flags)
+        self.choices = SamplingChoices(preferences, Presets(paths.preset_folders), sampling_flags)
         self.chat = ChatService(ChatStore(database), models, self.choices)
         self.notebook = NotebookService(NotebookStore(database), models, self.choices)
 
     def load(self, name_or_path: str) -> Load:
-        return self.models.load(self.shelf.find(name_or_path), self.options, self.loader)
+        file = self.models.shelf.find(name_or_path)
+        return self.models.load(file, self.options.current, self.loader)
 
     def get_starter(self) -> None:
         self.downloads.start_starter(self.models.loaders, lambda path: self.load(str(path)))

@@ -1,11 +1,12 @@
 """Chatting: a message is stored before the model sees it, and its reply as it is written."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from ..callbacks import Stream
 from ..core.errors import InputError
 from ..core.events import StopReason
-from ..core.requests import Message
+from ..core.requests import UNSAVED, Message, Role
 from ..core.text import well_formed
 from ..store.chats import ChatStore, Receipt, StoredMessage
 from .choices import SamplingChoices
@@ -33,9 +34,16 @@ class ChatService:
         self._write(load, chat, reply)
         return chat, reply
 
+    def read_ahead(self, chat: str | None, parent: int | None, text: str) -> None:
+        """Read the prompt that `send` would make of these, so that it costs only the last token."""
+        history = self.store.branch(chat, parent) if chat else []
+        messages = [*_messages(history), Message(Role.USER, text)]
+        sampling, owner = self._choices.current, chat or UNSAVED
+        self._models.read_ahead(lambda m: m.next_turn(m.fit(messages, sampling), sampling, owner))
+
     def regenerate(self, chat: str, reply: int) -> int:
         load = self._models.expect()
-        self.stop(reply)
+        self._stop_all(chat)  # The new branch would hide them, and with them their Stop.
         version = self.store.add_version(chat, reply)
         self._write(load, chat, version)
         return version
@@ -64,13 +72,17 @@ class ChatService:
             writing.stop()
 
     def delete(self, chat: str) -> None:
-        for owner, writing in list(self._writing.values()):
-            if owner == chat:
-                writing.stop()
+        self._stop_all(chat)
         self.store.delete(chat)
+        self._models.forget(chat)
 
     def jobs(self) -> list[Writing]:
         return [writing for _, writing in list(self._writing.values())]
+
+    def _stop_all(self, chat: str) -> None:
+        for owner, writing in list(self._writing.values()):
+            if owner == chat:
+                writing.stop()
 
     def _write(self, load: Load, chat: str, reply: int) -> None:
         sampling, dropped = self._choices.current, 0
@@ -78,9 +90,9 @@ class ChatService:
         def begin(model: LoadedModel) -> Stream:
             nonlocal dropped
             *history, _ = self.store.branch(chat, reply)
-            fitted = model.fit([Message(message.role, message.text) for message in history])
+            fitted = model.fit(_messages(history), sampling)
             dropped = fitted.dropped
-            return model.answer(fitted.tokens, sampling)
+            return model.engine.submit(model.next_turn(fitted, sampling, chat))
 
         def save(draft: Draft) -> None:
             receipt = _receipt(load.name, draft, dropped) if draft.done else None
@@ -90,6 +102,10 @@ class ChatService:
 
         self._writing[reply] = (chat, writing := Writing(load, begin, save))
         writing.start()
+
+
+def _messages(stored: Sequence[StoredMessage]) -> list[Message]:
+    return [Message(message.role, message.text) for message in stored]
 
 
 def _receipt(model: str, draft: Draft, dropped: int) -> Receipt:

@@ -1,6 +1,7 @@
-"""A model that is ready, and the two things that it can be asked."""
+"""A model that is ready, and what it can be asked."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from ..callbacks import Stream
 from ..core.models import ModelFile
@@ -8,7 +9,7 @@ from ..core.requests import Message, Request, Tokens
 from ..core.settings import LoadOptions, Sampling, flag_for
 from ..loaders import Engine, Loader
 from ..prompts.builder import PromptBuilder
-from ..prompts.fitting import Fitted, fit_chat
+from ..prompts.fitting import Fitted, fit_chat, fit_text
 
 
 class LoadedModel:
@@ -17,6 +18,7 @@ class LoadedModel:
     ) -> None:
         self.name = file.name
         self.loader = loader.name
+        self.options = options
         self.engine = engine
         self.info = engine.info
         self.prompts = PromptBuilder(engine.info, engine.tokenize)
@@ -31,15 +33,32 @@ class LoadedModel:
             f"a window of {self.info.window:,} tokens, {where.threads} threads."
         )
 
+    def continuation(self, prompt: str | Tokens, sampling: Sampling, owner: str = "") -> Request:
+        tokens = self.prompts.text(prompt) if isinstance(prompt, str) else prompt
+        fitted = fit_text(tokens, self.info) if sampling.context_shift else Fitted(tokens)
+        return _request(fitted, sampling, owner)
+
+    def fit(self, messages: Sequence[Message], sampling: Sampling) -> Fitted:
+        return fit_chat(messages, self.prompts.chat, self.info, shifting=sampling.context_shift)
+
+    def next_turn(self, chat: Fitted, sampling: Sampling, owner: str = "") -> Request:
+        sampling = sampling.changed({"stop": sampling.stop + self.prompts.stops})
+        return replace(_request(chat, sampling, owner), new_text=True)
+
     def complete(self, prompt: str | Tokens, sampling: Sampling) -> Stream:
         """Continue raw text."""
-        tokens = self.prompts.text(prompt) if isinstance(prompt, str) else prompt
-        return self.engine.submit(Request(tokens, sampling))
+        return self.engine.submit(self.continuation(prompt, sampling))
 
-    def answer(self, chat: Tokens, sampling: Sampling) -> Stream:
-        """Write the next turn of a prompt from `prompts.chat` or `fit`."""
-        sampling = sampling.changed({"stop": sampling.stop + self.prompts.stops})
-        return self.engine.submit(Request(chat, sampling, new_text=True))
+    def answer(self, messages: Sequence[Message], sampling: Sampling) -> Stream:
+        """Write the next turn. Nothing is left out unless the settings let the window shift."""
+        if sampling.context_shift:
+            chat = self.fit(messages, sampling)
+        else:
+            chat = Fitted(self.prompts.chat(messages))
+        return self.engine.submit(self.next_turn(chat, sampling))
 
-    def fit(self, messages: Sequence[Message]) -> Fitted:
-        return fit_chat(messages, self.prompts.chat, self.info)
+
+def _request(fitted: Fitted, sampling: Sampling, owner: str) -> Request:
+    return Request(
+        fitted.tokens, sampling, keep=fitted.keep, was_cut=fitted.dropped > 0, owner=owner
+    )

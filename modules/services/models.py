@@ -1,14 +1,21 @@
 """Holds the one loaded model: loading, unloading, and loading it again after a crash."""
 
+import contextlib
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
-from ..core.errors import NoModelError
+from ..core.errors import InglenookError, NoModelError
 from ..core.models import ModelFile
+from ..core.paths import Paths
 from ..core.progress import Progress
+from ..core.requests import Request
 from ..core.settings import LoadOptions
+from ..engine.state_files import remove_owned
+from ..hardware.power import on_battery
+from ..library.shelf import Shelf
 from ..loaders import LOADERS, Loader, pick_loader
 from .loaded import LoadedModel
 
@@ -26,12 +33,12 @@ class ModelStatus:
 class Load:
     """One model's life in an engine, from the moment that it starts to load in the background."""
 
-    def __init__(self, file: ModelFile, loader: Loader, options: LoadOptions) -> None:
+    def __init__(self, file: ModelFile, loader: Loader, options: LoadOptions, cache: Path) -> None:
         self.recipe = (file, loader, options)
         self.name = file.name
         self.progress = Progress(f"Starting {loader.name}")
         self.outcome: Future[LoadedModel] = Future()
-        self.engine = loader.start(file, options)
+        self.engine = loader.start(file, options, cache)
         threading.Thread(target=self._run, name="load", daemon=True).start()
 
     @property
@@ -51,7 +58,9 @@ class Load:
 
 
 class ModelHost:
-    def __init__(self, loaders: Sequence[Loader] = LOADERS) -> None:
+    def __init__(self, paths: Paths, loaders: Sequence[Loader] = LOADERS) -> None:
+        self.shelf = Shelf(paths.models)
+        self._prompt_cache = paths.prompt_cache
         self.loaders = loaders
         self._lock = threading.Lock()
         self._current: Load | None = None
@@ -59,6 +68,10 @@ class ModelHost:
     def load(self, file: ModelFile, options: LoadOptions, loader_name: str | None = None) -> Load:
         """Start loading. The old model goes first, as two seldom fit in memory."""
         loader = pick_loader(file, loader_name, self.loaders)
+        if options.model_draft:
+            draft = self.shelf.find(options.model_draft)
+            pick_loader(draft, loader.name, self.loaders)
+            options = options.changed({"model_draft": str(draft.path.absolute())})
         with self._lock:
             return self._replace(file, loader, options)
 
@@ -81,6 +94,19 @@ class ModelHost:
     def ready(self) -> LoadedModel:
         return self.expect().outcome.result()
 
+    def read_ahead(self, make_request: Callable[[LoadedModel], Request]) -> None:
+        """Have a prompt that may soon be sent read now, if that costs nobody anything."""
+        model = self.status().model
+        if model and not model.info.encoder_decoder and not on_battery():
+            with contextlib.suppress(InglenookError):  # Sending it will say what is wrong.
+                model.engine.submit(replace(make_request(model), read_only=True))
+
+    def forget(self, owner: str) -> None:
+        """Remove what any model, loaded or not, has cached for a chat."""
+        if load := self._current:
+            load.engine.forget(owner)
+        remove_owned(self._prompt_cache, owner)
+
     def status(self) -> ModelStatus:
         if not (load := self._current):
             return ModelStatus()
@@ -94,7 +120,7 @@ class ModelHost:
 
     def _replace(self, file: ModelFile, loader: Loader, options: LoadOptions) -> Load:
         self._close()
-        self._current = Load(file, loader, options)
+        self._current = Load(file, loader, options, self._prompt_cache)
         return self._current
 
     def _close(self) -> None:

@@ -11,6 +11,8 @@ from .loaded import LoadedModel
 from .models import ModelHost
 from .writing import Draft, Writing
 
+_OWNER = "notebook"
+
 
 class NotebookService:
     def __init__(self, store: NotebookStore, models: ModelHost, choices: SamplingChoices) -> None:
@@ -28,7 +30,10 @@ class NotebookService:
 
     def save(self, text: str, replacing: int) -> Document:
         with self._lock:
-            return self._save(text, replacing)
+            saved = self._save(text, replacing)
+        sampling = self._choices.current
+        self._models.read_ahead(lambda model: model.continuation(saved.text, sampling, _OWNER))
+        return saved
 
     def generate(self, text: str, replacing: int) -> Document:
         """Save the text and start to continue it. Returns it as saved."""
@@ -41,7 +46,7 @@ class NotebookService:
                 nonlocal joint
                 # Such a model answers its input, and does not run on from it.
                 joint = "\n" if model.info.encoder_decoder else ""
-                return model.complete(prompt.text, sampling)
+                return model.engine.submit(model.continuation(prompt.text, sampling, _OWNER))
 
             def save(draft: Draft) -> None:
                 nonlocal stored

@@ -27,5 +27,7 @@ class NotebookStore:
                 (text, replacing),
             )
             if not saved.rowcount:
-                raise ConflictError("The notebook was changed in another tab. Choose what to keep.")
+                raise ConflictError(
+                    "The notebook was changed elsewhere, as by another tab. Choose what to keep."
+                )
         return Document(text, replacing + 1)

@@ -1,8 +1,10 @@
 """Presets: flat YAML files of sampler settings, in text-generation-webui's format."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import yaml
 
@@ -12,6 +14,8 @@ from ..core.text import decode_text
 
 DEFAULT_PRESET = "Balanced"
 
+_ODD_SPACE = re.compile(r"(^\w+:)[\t\xa0 ]+|[\t\xa0 ]+$", re.MULTILINE)
+
 
 @dataclass(frozen=True)
 class Preset:
@@ -20,6 +24,17 @@ class Preset:
     name: str
     sampling: Sampling
     warning: str | None
+
+    def values(self) -> dict[str, Any]:
+        """What choosing it changes."""
+        return style_of(self.sampling) | self.sampling.model_dump(exclude_defaults=True)
+
+
+def style_of(sampling: Sampling) -> dict[str, Any]:
+    """All but the settings that belong to a task, which a preset leaves unless it sets them."""
+    return sampling.model_dump(
+        exclude={"max_new_tokens", "context_shift", "seed", "stop", "logit_bias"}
+    )
 
 
 class Presets:
@@ -52,13 +67,13 @@ class Presets:
 def _parse(name: str, text: str) -> Preset:
     try:
         # Editors put in tabs and no-break spaces, which YAML does not take for white space.
-        content = yaml.safe_load(text.expandtabs().replace("\N{NO-BREAK SPACE}", " ")) or {}
-    except yaml.YAMLError as error:
+        content = yaml.safe_load(_ODD_SPACE.sub(r"\1 ", text))
+    except (yaml.YAMLError, ValueError) as error:
         mark = getattr(error, "problem_mark", None)
         where = f"line {mark.line + 1}" if mark else "it"
         raise InputError(f"{where} is not YAML. Write each setting as `top_p: 0.9`.") from None
     if not isinstance(content, dict):
-        raise InputError("it is no list of settings. Write one a line, as `top_p: 0.9`.")
+        raise InputError("it holds no settings. Write one a line, as `top_p: 0.9`.")
     values = {str(key).lower(): value for key, value in content.items() if value is not None}
     if str(values.pop("do_sample", True)).lower() in ("false", "no", "off", "0"):
         values["temperature"] = 0

@@ -56,6 +56,10 @@ def chat_routes(chats: ChatService) -> APIRouter:
     def send(sent: Sent) -> str:
         return chats.send(sent.chat, sent.parent, sent.text)[0]
 
+    @routes.post("/chats/ahead")
+    def read_ahead(typed: Sent) -> None:
+        chats.read_ahead(typed.chat, typed.parent, typed.text)
+
     @routes.delete("/chats/{chat}")
     def delete(chat: str) -> None:
         chats.delete(chat)

@@ -24,6 +24,7 @@ class Facts:
     number_type: str
     window: int
     memory: str
+    prompt_cache: str
     notes: tuple[str, ...]
 
 
@@ -73,8 +74,8 @@ def model_routes(services: Services) -> APIRouter:
     @routes.get("/shelf")
     def shelf() -> Listing:
         reasons = (loader.why_missing() for loader in services.models.loaders)
-        rows = [_row(entry) for entry in services.shelf.entries()]
-        return Listing(str(services.shelf.folder), rows, list(filter(None, reasons)))
+        rows = [_row(entry) for entry in services.models.shelf.entries()]
+        return Listing(str(services.models.shelf.folder), rows, list(filter(None, reasons)))
 
     @routes.post("/load")
     def load(model: Named) -> None:
@@ -105,7 +106,11 @@ def _facts(model: LoadedModel) -> Facts:
     if where.gpu_bytes:
         memory = f"{format_bytes(where.gpu_bytes)} GPU, {memory}"
     device = f"CPU, {where.threads} threads" if where.device == "CPU" else where.device
-    return Facts(model.loader, device, where.number_type, model.info.window, memory, model.notes)
+    caps = {"in RAM": model.options.cache_ram, "on disk": model.options.cache_disk}
+    kept = " and ".join(f"{format_bytes(cap * 1e6)} {place}" for place, cap in caps.items() if cap)
+    cache = f"Up to {kept}" if kept else "Off"
+    window = model.info.window
+    return Facts(model.loader, device, where.number_type, window, memory, cache, model.notes)
 
 
 def _row(entry: ModelFile | BrokenModel) -> Row:

@@ -1,8 +1,5 @@
 """The Models tab: the shelf, beside the settings for the next load."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import gradio as gr
 
 from ..core.settings import LoadOptions
@@ -14,13 +11,10 @@ _AUTOMATIC = "Automatic"
 
 
 def build_models_tab(page: gr.Blocks, services: Services) -> None:
-    def change(values: Mapping[str, Any]) -> None:
-        services.options = services.options.changed(values)
-
     def choose(name: str) -> None:
         services.loader = None if name == _AUTOMATIC else name
 
-    form = SettingsForm(lambda: services.options, change)
+    form = SettingsForm(lambda: services.options.current, services.options.change)
     with gr.Row():
         with gr.Column(scale=2, min_width=320):
             panel("models")

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Callable, Mapping
 from html import escape
-from typing import Any, get_origin
+from typing import Any, Literal, get_args, get_origin
 
 import gradio as gr
 from pydantic.fields import FieldInfo
@@ -45,9 +45,8 @@ class SettingsForm:
                 return remark(f"Not used: {str(error).replace(name, 'it')}", trouble=True)
             return remark(field.description or "")
 
-        # A text box tells of a paste only as a change.
-        edited = widget.change if isinstance(widget, gr.Textbox) else widget.input
-        self.edits.append(edited(edit, widget, widget, **QUIETLY))
+        # A paste into a text box, or a slider pulling a typed number into its range, is no "input".
+        self.edits.append(widget.change(edit, widget, widget, **QUIETLY))
 
     def values(self) -> list[object]:
         return [self._shown(name) for name in self.widgets]
@@ -74,7 +73,9 @@ def _widget_for(field: FieldInfo, value: Any) -> Any:
             return gr.Slider(note.low, note.high, step=note.step, buttons=[], **shown)
     if get_origin(field.annotation) is tuple:
         return gr.Textbox(lines=2, placeholder=r"One a line; \n is a line break", **shown)
-    if get_origin(field.annotation) is dict:
+    if get_origin(field.annotation) is Literal:
+        return gr.Radio(get_args(field.annotation), **shown)
+    if get_origin(field.annotation) is dict or field.annotation is str:
         return gr.Textbox(**shown)
     return gr.Checkbox(**shown) if field.annotation is bool else gr.Number(precision=0, **shown)
 

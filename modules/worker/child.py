@@ -1,23 +1,30 @@
 """The worker's two threads: one owns the model, the other listens to the parent."""
 
+import contextlib
 import os
-import pkgutil
 import queue
 import threading
+import time
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
-from pathlib import Path
 from typing import NoReturn
 
-from ..core.errors import InglenookError, LoadError
+from ..core.errors import InglenookError
 from ..core.events import Event, Finished
-from ..core.progress import OnProgress
 from ..core.requests import Request
-from ..engine.backend import Backend, BackendFactory
+from ..engine.backend import Backend
 from ..engine.reply import Reply
 from ..engine.scheduler import Scheduler
-from .wire import Answer, Cancel, Command, Failure, Load, Tokenize, Tokenized, Wire
+from .assembly import assemble
+from .wire import Answer, Cancel, Command, Failure, Forget, Load, Tokenize, Tokenized, Wire
+
+# Long enough that a client's next request usually comes first.
+_IDLE_SECONDS = 2.0
+# Tuning cannot be interrupted, so it waits until the user has probably left.
+TUNE_AFTER_SECONDS = 20.0
+_STEP_GRACE_SECONDS = 2.0
+_LEAVING_SECONDS = 20.0
 
 
 class Worker:
@@ -28,11 +35,17 @@ class Worker:
     """
 
     _backend: Backend
+    _scheduler: Scheduler
 
     def __init__(self, wire: Wire[Answer, Command]) -> None:
         self._wire = wire
-        self._arrivals: queue.SimpleQueue[Reply] = queue.SimpleQueue()
+        self._tasks: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self._woken = threading.Event()
+        self._outbox: list[tuple[int, Event | InglenookError]] = []
         self._replies: dict[int, Reply] = {}
+        self._answered = False
+        self._loaded = False
+        self._leaving = threading.Event()
 
     def run(self) -> None:
         commands = iter(self._wire)
@@ -40,18 +53,49 @@ class Worker:
         assert isinstance(order, Load)
         threading.Thread(target=self._listen, args=(commands,), daemon=True).start()
         try:
-            self._backend = _load(order, partial(self._wire.send, call))
+            self._backend, self._scheduler = assemble(order, partial(self._wire.send, call))
         except InglenookError as error:
             self._wire.send(call, Failure.of(error))
             return
+        self._loaded = True
         self._wire.send(call, self._backend.info)
-        self._generate(Scheduler(self._backend))
-
-    def _generate(self, scheduler: Scheduler) -> NoReturn:
         while True:
-            while not (scheduler.busy and self._arrivals.empty()):
-                scheduler.submit(self._arrivals.get())
-            scheduler.step()
+            self._work()
+            self._rest()
+
+    def _work(self) -> None:
+        self._woken.clear()
+        while self._scheduler.busy or not self._tasks.empty():
+            while not self._tasks.empty():
+                self._tasks.get()()
+            self._scheduler.step(meanwhile=self._send_events)
+        self._send_events()
+
+    def _send_events(self) -> None:
+        for call, event in self._outbox:
+            self._wire.send(call, Failure.of(event) if isinstance(event, InglenookError) else event)
+        self._outbox.clear()
+
+    def _rest(self) -> None:
+        """Until a task comes: save caches, a little at a time, and much later tune the back end."""
+        if not self._woken.wait(_IDLE_SECONDS):
+            with contextlib.closing(self._scheduler.slots.write_out()) as slices:
+                for _ in slices:
+                    if not self._tasks.empty():
+                        return
+            if self._answered and self._backend.tune and not self._woken.wait(TUNE_AFTER_SECONDS):
+                self._backend.tune()
+        self._woken.wait()
+
+    def _assign(self, task: Callable[[], None]) -> None:
+        self._tasks.put(task)
+        self._woken.set()
+
+    def _leave(self) -> NoReturn:
+        self._leaving.set()
+        for _ in self._scheduler.slots.write_out():
+            pass
+        os._exit(0)
 
     def _listen(self, commands: Iterator[tuple[int, Command]]) -> NoReturn:
         try:
@@ -63,7 +107,10 @@ class Worker:
         except BaseException:
             traceback.print_exc()
             os._exit(1)
-        # The parent is gone. Leave at once, even from the middle of a load or a long step.
+        # The parent is gone. Let the caches be saved, but wait for no load and no long step.
+        self._assign(self._leave)
+        if self._loaded and self._leaving.wait(_STEP_GRACE_SECONDS):
+            time.sleep(_LEAVING_SECONDS)
         os._exit(0)
 
     def _obey(self, call: int, command: Command) -> None:
@@ -74,22 +121,13 @@ class Worker:
                 self._wire.send(call, Tokenized(tuple(tokens)))
             case Request():
                 self._replies[call] = Reply(command, self._backend, partial(self._emit, call))
-                self._arrivals.put(self._replies[call])
+                self._assign(partial(self._scheduler.submit, self._replies[call]))
             case Cancel() if reply := self._replies.get(call):
                 reply.cancelled = True
+            case Forget(owner) if self._loaded:
+                self._assign(partial(self._scheduler.forget, owner))
 
     def _emit(self, call: int, event: Event | InglenookError) -> None:
         if isinstance(event, Finished | InglenookError):
-            del self._replies[call]
-        self._wire.send(call, Failure.of(event) if isinstance(event, InglenookError) else event)
-
-
-def _load(order: Load, on_progress: OnProgress) -> Backend:
-    try:
-        factory: BackendFactory = pkgutil.resolve_name(order.factory)
-    except Exception as error:  # A native library can fail to load in any number of ways.
-        raise LoadError(
-            f"The engine would not start: {error}. Delete the .venv folder and run the start "
-            "script again to reinstall it, or use a model in the other engine's format."
-        ) from error
-    return factory(Path(order.path), order.options, on_progress)
+            self._answered |= self._replies.pop(call).begun
+        self._outbox.append((call, event))

@@ -8,27 +8,40 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from ..callbacks import Stream
-from ..core.errors import CancelledError, EngineError, InglenookError, LoadError
+from ..core.errors import (
+    BusyError,
+    CancelledError,
+    EngineError,
+    InglenookError,
+    InputError,
+    LoadError,
+)
 from ..core.events import Reading, Text
 from ..core.models import ModelInfo
 from ..core.progress import OnProgress, Progress, ignore_progress
 from ..core.requests import Request, Span, Tokens
 from ..core.settings import LoadOptions
+from ..core.text import well_formed
 from .process import WorkerProcess
-from .wire import Cancel, Command, Failure, Load, Tokenize, Tokenized
+from .wire import Cancel, Command, Failure, Forget, Load, Tokenize, Tokenized
 
 Result = TypeVar("Result")
+
+QUEUE_LENGTH = 32
 
 
 class WorkerEngine:
     info: ModelInfo
 
-    def __init__(self, factory: str, path: Path, options: LoadOptions) -> None:
-        self._order = Load(factory, str(path.absolute()), options)
+    def __init__(self, factory: str, path: Path, options: LoadOptions, cache: Path) -> None:
+        if any(str(each) != well_formed(str(each)) for each in (path, cache)):
+            raise InputError(f"{path!r} or {cache!r} has a name that is not UTF-8. Rename it.")
+        self._order = Load(factory, str(path.absolute()), options, str(cache.absolute()))
         self._process = WorkerProcess()
         self._calls = itertools.count()
         self._lock = threading.Lock()
         self._listeners: dict[int, Callable[[Any], None]] = {}
+        self._replies: set[int] = set()
         self._ending: InglenookError | None = None
         self._loaded = False
         threading.Thread(target=self._listen, name="worker wire", daemon=True).start()
@@ -51,9 +64,14 @@ class WorkerEngine:
     def submit(self, request: Request) -> Stream:
         self.info.check(request)
         call = next(self._calls)
+        if not request.read_only:
+            self._join_queue(call)
         stream = Stream(on_cancel=lambda: self._process.wire.send(call, Cancel()))
         self._send(call, request, stream.put)
         return stream
+
+    def forget(self, owner: str) -> None:
+        self._process.wire.send(next(self._calls), Forget(owner))
 
     def resident_bytes(self) -> int:
         return self._process.resident_bytes()
@@ -64,7 +82,16 @@ class WorkerEngine:
             if self._loaded
             else CancelledError("Loading was stopped.")
         )
-        self._process.kill()
+        self._process.end(patience=30 if self._loaded else 0)
+
+    def _join_queue(self, call: int) -> None:
+        with self._lock:
+            if len(self._replies) >= self.info.slots + QUEUE_LENGTH:
+                raise BusyError(
+                    f"The model is busy, and {QUEUE_LENGTH} requests are waiting already. "
+                    "Try again in a moment, or raise --parallel."
+                )
+            self._replies.add(call)
 
     def _ask(
         self, command: Command, result: type[Result], on_progress: OnProgress = ignore_progress
@@ -90,8 +117,10 @@ class WorkerEngine:
             for call, answer in self._process.wire:
                 more_to_come = isinstance(answer, Text | Reading | Progress)
                 with self._lock:
-                    find = self._listeners.get if more_to_come else self._listeners.pop
-                    listener = find(call, None)
+                    listener = self._listeners.get(call)
+                    if not more_to_come:
+                        self._listeners.pop(call, None)
+                        self._replies.discard(call)
                 if listener:
                     listener(answer.error() if isinstance(answer, Failure) else answer)
         finally:

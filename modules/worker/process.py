@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 import psutil
 
-from ..core.paths import PACKAGE
+from ..core.paths import PACKAGE, cache_dir
 from .wire import Answer, Command, Wire
 
 # transformers would otherwise fetch kernels from the hub, and run them.
@@ -27,7 +27,11 @@ class WorkerProcess:
                 [sys.executable, "-X", "utf8", "-m", __package__, str(theirs.fileno())],
                 # `-m` looks here first, and not in a folder with somebody else's `modules`.
                 cwd=PACKAGE.parent,
-                env=os.environ | _NO_NETWORK,
+                env={
+                    "TORCHINDUCTOR_CACHE_DIR": str(cache_dir() / "compiled"),
+                    **os.environ,
+                    **_NO_NETWORK,
+                },
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
@@ -50,16 +54,18 @@ class WorkerProcess:
         except psutil.Error:
             return 0
 
-    def kill(self) -> None:
-        self._child.kill()
-        self._child.wait()
+    def end(self, patience: float) -> None:
+        """Ask the worker to leave, which it does once its caches are saved, and see that it has."""
+        self.wire.hang_up()
+        try:
+            self._child.wait(patience)
+        except subprocess.TimeoutExpired:
+            self._child.kill()
+            self._child.wait()
 
     def cause_of_death(self) -> str:
         """Wait for the process, whose socket has closed, and say why it ended."""
-        try:
-            self._child.wait(timeout=5)
-        except subprocess.TimeoutExpired:
-            self.kill()
+        self.end(patience=5)
         self._draining.join(timeout=1)
         return describe_exit(self._child.returncode, list(self._last_lines))
 

@@ -22,6 +22,7 @@ class Load:
     factory: str
     path: str
     options: LoadOptions
+    cache_folder: str
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,13 @@ class Cancel:
 
 
 @dataclass(frozen=True)
+class Forget:
+    """Drop all that is cached for a chat."""
+
+    owner: str
+
+
+@dataclass(frozen=True)
 class Failure:
     kind: str
     message: str
@@ -53,7 +61,7 @@ class Failure:
         return kind(self.message)
 
 
-Command = Load | Tokenize | Request | Cancel
+Command = Load | Tokenize | Request | Cancel | Forget
 Answer = Progress | ModelInfo | Tokenized | Reading | Text | Finished | Failure
 
 Sent = TypeVar("Sent", Command, Answer)
@@ -76,6 +84,11 @@ class Wire(Generic[Sent, Received]):
         line = b"%d %b %b\n" % (call, name.encode(), self._codecs[name].dump_json(message))
         with self._sending, contextlib.suppress(OSError):
             self._socket.sendall(line)
+
+    def hang_up(self) -> None:
+        """Tell the peer that nothing more will come."""
+        with contextlib.suppress(OSError):
+            self._socket.shutdown(socket.SHUT_WR)
 
     def __iter__(self) -> Iterator[tuple[int, Received]]:
         """Read until the peer is gone, then close this end."""

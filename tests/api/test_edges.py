@@ -10,6 +10,8 @@ import pytest
 
 from modules.callbacks import Stream
 from modules.core.events import Finished, StopReason
+from modules.core.settings import Sampling
+from modules.worker.client import QUEUE_LENGTH
 from tests.running import wait_until
 
 HI = {"messages": [{"role": "user", "content": "Hi"}]}
@@ -97,3 +99,26 @@ def test_a_crash_keeps_the_partial_text_and_the_next_request_reloads(client, loa
         client.completions.create(model="", prompt="Q:")
     assert failure.value.body["partial_text"] == "Hello"
     assert client.completions.create(model="", prompt="A:").choices[0].text == "Hello there"
+
+
+def test_past_the_queue_comes_a_429_with_retry_after(client, load_scripted):
+    model = load_scripted(hang_on="Q:").outcome.result()
+    for _ in range(model.info.slots + QUEUE_LENGTH):
+        model.complete("Q:", Sampling())
+    with pytest.raises(openai.RateLimitError, match="--parallel") as refusal:
+        client.completions.create(model="", prompt="Hi")
+    assert refusal.value.response.headers["retry-after"] == "1"
+
+
+def test_an_overlong_request_is_refused_unless_it_asks_to_shift(client, load_scripted):
+    load_scripted(window=128)
+    turns = [{"role": role, "content": "Words."} for role in ("user", "assistant") * 9 + ("user",)]
+    for create, given in [
+        (client.chat.completions.create, {"messages": turns}),
+        (client.completions.create, {"prompt": "x" * 300}),
+    ]:
+        with pytest.raises(openai.BadRequestError) as refusal:
+            create(model="", **given)
+        assert refusal.value.code == "context_length_exceeded"
+        reply = create(model="", max_tokens=400, extra_body={"context_shift": True}, **given)
+        assert reply.usage.completion_tokens == 400

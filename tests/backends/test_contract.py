@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from modules.core.requests import shared_prefix
 from modules.engine.backend import Chunk
-from modules.engine.slots import shared_prefix
 
 KINDS = ("grouped", "sliding", "recurrent")
 NAMES = [f"{engine}:{kind}" for engine in ("hf", "gguf") for kind in KINDS]
@@ -18,7 +18,10 @@ def name(request):
 
 @pytest.fixture
 def backend(open_backend, name):
-    return open_backend(name)
+    backend = open_backend(name)
+    for slot in range(backend.info.slots):
+        backend.runner.truncate(slot, 0)
+    return backend
 
 
 def words(seed, count):
@@ -39,10 +42,11 @@ def fresh(backend, tokens, step=64):
     return read(backend, tokens, step=step)
 
 
-def alike(first, second):
+def alike(backend, first, second):
     """Equal but for rounding, measured against the spread of the likely logits."""
+    tolerance = {"float32": 1e-3, "bfloat16": 0.08}.get(backend.info.placement.number_type, 0.02)
     likely = second > second.max() - 50
-    return np.abs(first - second).max() < 0.1 * second[likely].std()
+    return (first - second)[likely].std() < tolerance * second[likely].std()
 
 
 def test_logits_are_one_float32_row_for_each_wanted_token(backend):
@@ -51,18 +55,20 @@ def test_logits_are_one_float32_row_for_each_wanted_token(backend):
     assert rows.dtype == np.float32
     assert rows.shape == (3, backend.info.vocabulary.size)
     for row, length in zip(rows, (7, 8, 9), strict=True):
-        assert alike(row, fresh(backend, words(0, 9)[:length]))
+        assert alike(backend, row, fresh(backend, words(0, 9)[:length]))
 
 
 def test_the_tolerance_notices_one_changed_token(backend):
     tokens = words(1, 40)
-    assert not alike(fresh(backend, tokens), fresh(backend, [*tokens[:-2], 251, tokens[-1]]))
+    assert not alike(
+        backend, fresh(backend, tokens), fresh(backend, [*tokens[:-2], 251, tokens[-1]])
+    )
 
 
 @pytest.mark.parametrize("step", [1, 7])
 def test_chunked_equals_whole(backend, step):
     tokens = words(2, 50)
-    assert alike(fresh(backend, tokens, step), fresh(backend, tokens))
+    assert alike(backend, fresh(backend, tokens, step), fresh(backend, tokens))
 
 
 @pytest.mark.parametrize(("a", "b"), [(5, 4), (40, 30), (300, 600)])
@@ -76,7 +82,7 @@ def test_a_reused_cache_gives_the_logits_of_a_fresh_one(backend, a, b):
         shared = shared_prefix(held, prompt[:-1])
         kept = backend.runner.truncate(0, shared)
         assert 0 <= kept <= shared
-        assert alike(read(backend, prompt, kept), logits)
+        assert alike(backend, read(backend, prompt, kept), logits)
         held = prompt
 
 
@@ -84,3 +90,46 @@ def test_a_cache_can_always_be_extended_and_attention_can_rewind(backend, name):
     fresh(backend, words(6, 12))
     assert backend.runner.truncate(0, 12) == 12
     assert backend.runner.truncate(0, 5) == (0 if name.endswith("recurrent") else 5)
+
+
+def test_what_a_back_end_says_it_can_do(backend, name):
+    can = (backend.can_draft, backend.info.can_rewind, backend.info.can_shift)
+    assert can == {"recurrent": (False,) * 3, "sliding": (True, *[name[0] == "h"] * 2)}.get(
+        name.partition(":")[2], (True,) * 3
+    )
+    assert bool(backend.shift) == backend.info.can_shift
+
+
+def test_batched_equals_solo(backend):
+    texts = [words(seed, length) for seed, length in ((7, 30), (8, 5), (9, 41))]
+    solo = [fresh(backend, text) for text in texts]
+    backend.runner.truncate(0, 0)
+    backend.runner.forward([Chunk(slot, 0, text[:3], 0) for slot, text in enumerate(texts)])
+    read(backend, texts[0][:-1], 3)
+    rows = backend.runner.forward(
+        [Chunk(2, 3, texts[2][3:], 1), Chunk(0, 29, texts[0][29:], 1), Chunk(1, 3, texts[1][3:], 1)]
+    )
+    assert all(alike(backend, row, solo[at]) for row, at in zip(rows, (2, 0, 1), strict=True))
+
+
+def test_a_saved_cache_carries_on_in_another_slot(backend):
+    tokens = words(10, 100)
+    expected = fresh(backend, tokens)
+    fresh(backend, tokens[:97])
+    state = backend.states.save(0)
+    fresh(backend, words(11, 20))
+    for _ in range(2):  # Using a state must not change it.
+        backend.runner.truncate(2, 0)
+        assert backend.states.restore(2, state)
+        assert alike(backend, read(backend, tokens, 97, slot=2), expected)
+
+
+def test_a_wrong_draft_can_be_taken_back(backend):
+    if not backend.can_draft:
+        pytest.skip("A recurrent model makes no drafts.")
+    tokens = words(12, 700)
+    expected = fresh(backend, tokens)
+    fresh(backend, tokens[:698])
+    backend.runner.forward([Chunk(0, 698, [tokens[698], *words(13, 20)], 21)])
+    assert backend.runner.truncate(0, 699) == 699
+    assert alike(backend, read(backend, tokens, 699), expected)

@@ -5,14 +5,13 @@ import pytest
 from tests import real_models
 from tests.backends.conftest import REAL
 from tests.backends.test_tokenizers import builder
-from tests.scripted import Rig
+from tests.rig import Rig
 
 PROMPTS = ["translate English to German: The house is small.", "The three primary colours are"]
 LENGTH = 24
 
 
 def ours(backend, text):
-    backend.runner.truncate(0, 0)
     prompt = builder(backend).text(text)
     asked = Rig(backend).run(prompt, temperature=0, max_new_tokens=LENGTH)
     return list(prompt), list(asked.end.tokens), asked.text

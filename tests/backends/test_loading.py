@@ -7,6 +7,7 @@ import pytest
 
 from modules.core.errors import LoadError
 from modules.core.events import Text
+from modules.core.paths import Paths
 from modules.core.settings import LoadOptions, Sampling
 from modules.library.inspection import inspect_model
 from modules.services.models import ModelHost
@@ -14,8 +15,8 @@ from tests import tiny_models
 
 
 @pytest.fixture
-def load():
-    host = ModelHost()
+def load(tmp_path):
+    host = ModelHost(Paths.locate(tmp_path))
 
     def load(path, loader=None, **options):
         return host.load(
@@ -45,6 +46,16 @@ def test_transformers_can_be_told_to_run_a_gguf(load):
     assert model.loader == "transformers"
     assert "transformers has no use for --mlock." in model.notes
     assert say(model) == say(load(tiny_models.gguf("grouped"))) != ""
+
+
+@pytest.mark.parametrize("cache_type", ["q8_0", "q4_0"])
+def test_a_quantised_cache_answers(load, chat_gguf, cache_type):
+    assert say(load(chat_gguf, cache_type=cache_type)).strip()
+
+
+def test_a_draft_model_of_another_vocabulary_is_refused(load, chat_gguf):
+    with pytest.raises(LoadError, match=r"vocabulary \(1,024 tokens\) is not the main model's"):
+        load(chat_gguf, model_draft=str(tiny_models.gguf("grouped")))
 
 
 def test_an_unknown_gguf_architecture_is_named(load, tmp_path):

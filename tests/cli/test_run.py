@@ -1,3 +1,4 @@
+import json
 import os
 import re
 import signal
@@ -63,8 +64,9 @@ def test_bad_input_gets_one_clear_line(args, message, chat_gguf, tmp_path):
 
 
 @pytest.mark.parametrize("how", ["interrupt", "close"])
-def test_ctrl_c_and_a_closed_pipe_end_it_quietly(chat_gguf, how):
+def test_ctrl_c_and_a_closed_pipe_end_it_quietly(chat_gguf, how, tmp_path):
     endless = ["run", "--model", chat_gguf, "--raw", "--temperature=0", "1, 2, 3,"]
+    endless += ["--user-data-dir", tmp_path]
     with subprocess.Popen(
         [*COMMAND, *endless],
         stdin=subprocess.DEVNULL,
@@ -83,3 +85,13 @@ def test_convert_prints_the_path_of_a_model_on_the_shelf(tmp_path):
     made = tmp_path / "models/tiny-grouped-Q8_0.gguf"
     assert done.stdout == f"{made}\n", done.stderr
     assert inspect_model(made, "made").number_type == "Q8_0"
+
+
+def test_bench_prints_its_figures_as_json_and_keeps_nothing(tmp_path):
+    model = tiny_models.gguf("grouped")
+    done = inglenook("bench", "--model", model, "--json", "--user-data-dir", tmp_path)
+    figures = json.loads(done.stdout)
+    assert (figures["loader"], figures["prompt_tokens"]) == ("llama.cpp", 512)
+    for name in ("prompt_tokens_per_second", "tokens_per_second", "first_token_seconds"):
+        assert figures[name] > 0
+    assert list(tmp_path.glob("prompt-cache/*")) == []

@@ -1,3 +1,4 @@
+import signal
 import socket
 import sqlite3
 import sys
@@ -51,6 +52,7 @@ def test_however_the_server_ends_in_mid_reply_the_text_stays_and_the_worker_goes
         with httpx2.stream("POST", f"{server.url}/v1/completions", json=ENDLESS, timeout=99):
             partial = wait_until(lambda: stored()[1])
             if ending == "interrupt":
+                server.process.send_signal(signal.SIGINT)  # An impatient user presses twice.
                 server.interrupt()
             else:
                 getattr(server.process, ending)()

@@ -4,7 +4,8 @@ from hypothesis import strategies as st
 
 from modules.core.errors import EngineError, InputError, PromptTooLongError
 from modules.core.events import Reading, StopReason
-from tests.scripted import END, SIZE, Rig, backend
+from tests.rig import Rig
+from tests.scripted import END, SIZE, backend
 
 SEEDED = {"seed": 1, "max_new_tokens": 6}
 
@@ -50,8 +51,7 @@ def test_a_long_prompt_is_read_in_batches_with_progress():
 def test_a_cancel_takes_no_further_step_and_spoils_nothing(steps):
     rig = Rig(backend())
     asked = rig.ask("x" * 100)
-    for _ in range(steps):
-        rig.scheduler.step()
+    rig.step(steps)
     asked.reply.cancelled = True
     rig.drain()
     assert asked.end.reason is StopReason.CANCELLED

@@ -35,8 +35,10 @@ def test_the_gpu_is_used_where_there_is_one():
 @pytest.mark.parametrize(
     ("device", "stored", "bfloat16_works", "billions", "expected"),
     [
-        ("cpu", "bfloat16", True, 1, "float32"),
-        ("cpu", "float16", True, 7, "bfloat16"),
+        ("cpu", "bfloat16", False, 1, "float32"),
+        ("cpu", "bfloat16", True, 1, "bfloat16"),
+        ("cpu", "bfloat16", True, 0.4, "float32"),
+        ("cpu", "float16", False, 7, "bfloat16"),
         ("cuda", "float16", True, 1, "float16"),
         ("mps", "bfloat16", True, 7, "bfloat16"),
         ("mps", "bfloat16", False, 1, "float32"),

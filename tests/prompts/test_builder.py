@@ -5,7 +5,6 @@ import pytest
 from modules.core.errors import TemplateError
 from modules.core.requests import Message, Role
 from modules.prompts.builder import PromptBuilder
-from modules.prompts.fitting import fit_chat
 from tests.scripted import BOS, CONTROL, TEMPLATE, ByteTokenizer, backend
 
 S, U, A = Role
@@ -76,18 +75,3 @@ def test_a_template_that_refuses_says_why():
     picky = "{{ raise_exception('No cats') if 'cat' in messages[0].content }}" + TEMPLATE
     with pytest.raises(TemplateError, match="refused this conversation: No cats"):
         builder(picky).chat([Message(U, "a cat")])
-
-
-def test_twenty_turns_in_a_small_window_lose_whole_old_turns():
-    turns = [Message(role, f"{role[0]}{n}.") for n in range(20) for role in (U, A)]
-    messages = [Message(S, "Rules."), *turns, Message(U, "Last?")]
-    fitted = fit_chat(messages, builder().chat, backend(window=128).info)
-    assert fitted.dropped == 36
-    assert fitted.tokens == builder().chat([messages[0], *messages[37:]])
-    assert fit_chat(messages, builder().chat, backend(window=4096).info).dropped == 0
-
-
-def test_the_system_prompt_and_the_last_turn_stay_even_if_too_long():
-    messages = [Message(S, "x" * 200), Message(U, "old"), Message(A, "reply"), Message(U, "new")]
-    fitted = fit_chat(messages, builder().chat, backend(window=128).info)
-    assert fitted.tokens == builder().chat([messages[0], messages[3]])

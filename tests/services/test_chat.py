@@ -73,3 +73,36 @@ def test_closing_saves_a_reply_that_is_stuck_in_a_step(services, load_scripted):
     wait_until(lambda: last(services, chat).text == "Hello")
     services.stop_work()
     assert services.chat.store.branch(chat)[-1].text == "Hello"
+
+
+def test_regenerating_an_earlier_reply_stops_the_one_that_it_hides(services, load_scripted):
+    load_scripted(window=10**6)
+    chat, first = services.chat.send(None, None, "one")
+    _, second = services.chat.send(chat, first, "two")
+    services.chat.regenerate(chat, first)
+    wait_until(lambda: not services.chat.writing(second))
+    assert services.chat.store.branch(chat, second)[-1].receipt.reason is StopReason.CANCELLED
+
+
+@pytest.mark.parametrize("loaded", [True, False], ids=["model loaded", "no model"])
+def test_deleting_a_chat_removes_its_cache_and_no_other(services, load_scripted, tmp_path, loaded):
+    load_scripted("Fine.")
+    chats = [services.chat.send(None, None, letter * 100)[0] for letter in "ab"]
+    for chat in chats:
+        finished(services, chat)
+    wait_until(lambda: len(list(tmp_path.glob("prompt-cache/*.state"))) == 2)
+    if not loaded:
+        services.models.unload()
+    services.chat.delete(chats[0])
+    services.models.unload()
+    (left,) = tmp_path.glob("prompt-cache/*")
+    assert chats[1].encode() in left.read_bytes()
+
+
+@pytest.mark.parametrize(("battery", "requests"), [(False, 1), (True, 0)])
+def test_nothing_is_read_ahead_on_battery(services, load_scripted, monkeypatch, battery, requests):
+    submitted = []
+    monkeypatch.setattr(load_scripted().outcome.result().engine, "submit", submitted.append)
+    monkeypatch.setattr("modules.services.models.on_battery", lambda: battery)
+    services.chat.read_ahead(None, None, "typing")
+    assert len(submitted) == requests

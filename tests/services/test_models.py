@@ -5,6 +5,7 @@ import psutil
 import pytest
 
 from modules.core.errors import LoadError, NoModelError
+from modules.core.paths import Paths
 from modules.core.settings import LoadOptions, Sampling
 from modules.library.inspection import inspect_model
 from modules.services.models import ModelHost
@@ -15,7 +16,7 @@ from tests.running import wait_until
 def test_ten_loads_with_a_failed_one_leave_nothing_behind(chat_gguf, tmp_path):
     broken = tmp_path / "broken.gguf"
     broken.write_bytes(tiny_models.gguf("grouped").read_bytes().replace(b"llama", b"zebra"))
-    host, us = ModelHost(), psutil.Process()
+    host, us = ModelHost(Paths.locate(tmp_path)), psutil.Process()
 
     def held():
         gc.collect()

@@ -47,7 +47,8 @@ def test_keys_of_other_products_are_honoured_or_named(tmp_path):
     [
         ("top_p: 7", "top_p should be less than or equal to 1, not 7"),
         ("top_k: 1\n  top_p: 1", "line 2"),
-        ("just words", "no list of settings"),
+        ("just words", "holds no settings"),
+        ("seed: 2020-13-45", "not YAML"),
         ("temperature: .nan", "finite"),
     ],
 )

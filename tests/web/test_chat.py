@@ -4,6 +4,9 @@ import re
 
 from playwright.sync_api import expect
 
+from modules.callbacks import Stream
+from modules.core.events import Finished
+from tests.running import wait_until
 from tests.web.steps import box, press, reply, send
 
 MARKDOWN = "**Bold** <img src=x onerror=alert(1)> ![a](/x.png)\n\n```python\nif a < b\n```\n\nEnd"
@@ -75,3 +78,22 @@ def test_forgotten_turns_are_marked_and_a_chat_can_be_deleted(visit, scripted_ur
     page.on("dialog", lambda dialog: dialog.accept())
     press(page, "Delete chat")
     expect(page.get_by_text("No chats yet")).to_be_visible()
+
+
+def test_a_pause_in_typing_reads_the_prompt_ahead(visit, scripted_url, load_scripted, monkeypatch):
+    load_scripted("Fine.")
+    ends, put = [], Stream.put
+
+    def note(stream, event):
+        ends.extend([event] if isinstance(event, Finished) else [])
+        put(stream, event)
+
+    monkeypatch.setattr(Stream, "put", note)
+    monkeypatch.setattr("modules.services.models.on_battery", lambda: False)
+    page = visit(scripted_url)
+    box(page).fill("A long paste. " * 15)
+    wait_until(lambda: any(end.prompt_tokens > 200 for end in ends))
+    box(page).press("Enter")
+    expect(reply(page)).to_contain_text("tok/s")
+    (answer,) = [end for end in ends if end.tokens]
+    assert answer.cached_tokens == answer.prompt_tokens - 1

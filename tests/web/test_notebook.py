@@ -29,12 +29,20 @@ def test_a_second_tab_cannot_silently_undo_the_first(visit, scripted_url, servic
     sheet(second).fill("Second")
     expect(second.get_by_role("alert")).to_contain_text("another tab")
     assert services.notebook.read()[0].text == "First"
+    sheet(first).fill("First, again")
+    expect(first.get_by_text("Saved", exact=True)).to_be_visible()
+    second.reload()
+    second.get_by_role("tab", name="Notebook").click()
+    expect(sheet(second)).to_have_value("Second")
     press(second, "Keep this text")
     expect(second.get_by_text("Saved", exact=True)).to_be_visible()
     assert services.notebook.read()[0].text == "Second"
 
 
-def test_a_text_longer_than_the_window_is_kept_and_explained(visit, scripted_url, load_scripted):
+def test_with_no_shifting_a_long_text_is_kept_and_explained(
+    visit, scripted_url, load_scripted, services
+):
+    services.choices.change({"context_shift": False})
     load_scripted(window=16)
     page = visit(scripted_url, "Notebook")
     sheet(page).fill("x" * 20)

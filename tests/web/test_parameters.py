@@ -14,6 +14,10 @@ def test_edits_and_presets_reach_the_sampler_and_come_back(visit, scripted_url, 
     page.get_by_label("Stop strings").fill("END\n\\nUser:")
     wait_until(lambda: services.choices.current.stop == ("END", "\nUser:"))
     assert (services.choices.current.temperature, services.choices.current.top_k) == (1.25, 20)
+    temperature.fill("3")
+    temperature.blur()
+    expect(temperature).to_have_value("2")
+    wait_until(lambda: services.choices.current.temperature == 2)
     page = visit(scripted_url, "Parameters")
     expect(page.get_by_label("Stop strings")).to_have_value("END\n\\nUser:")
 

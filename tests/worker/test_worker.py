@@ -21,7 +21,7 @@ def start(tmp_path):
 
     def start(factory=scripted.LOADER.factory, **settings):
         path = scripted.model_file(tmp_path, **settings).path
-        engines.append(WorkerEngine(factory, path, LoadOptions()))
+        engines.append(WorkerEngine(factory, path, LoadOptions(), tmp_path / "cache"))
         return engines[-1]
 
     yield start
@@ -80,6 +80,14 @@ def test_closing_in_mid_reply_ends_the_stream_and_the_process(start):
     with pytest.raises(EngineError, match="unloaded"):
         next(stream)
     assert set(psutil.Process().children()) <= before
+
+
+def test_closing_saves_the_cache_for_the_next_worker(start):
+    request = Request(tuple(b"x" * 200), Sampling(max_new_tokens=2))
+    for expected in (0, 199):
+        engine = loaded(start())
+        assert list(engine.submit(request))[-1].cached_tokens == expected
+        engine.close()
 
 
 def test_an_abort_while_loading_is_a_load_error(start):

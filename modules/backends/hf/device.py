@@ -5,6 +5,7 @@ import torch
 from transformers import PreTrainedModel
 
 from ...core.models import Placement
+from ...hardware.cores import cpu_has_bfloat16
 
 
 def free_bytes(device: str) -> int:
@@ -14,6 +15,9 @@ def free_bytes(device: str) -> int:
 
 
 def bfloat16_works(device: str) -> bool:
+    """Whether the hardware itself computes in it."""
+    if device == "cpu":
+        return cpu_has_bfloat16()
     if device == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     try:

@@ -1,7 +1,7 @@
 """Runs any transformers model the way its own code expects: one sequence and one cache a call."""
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import torch
 from transformers import PreTrainedModel
 from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer
 
-from ...engine.backend import Chunk, Logits
+from ...engine.backend import Chunk, Logits, nothing
 
 # What the cache argument is called depends on the model's family and the library's version.
 _CACHE_NAMES = ("cache", "past_key_values", "cache_params", "state")
@@ -19,13 +19,15 @@ class EagerRunner:
     def __init__(self, model: PreTrainedModel) -> None:
         self._model = model
         self._accepts = set(inspect.signature(model.forward).parameters)
-        self._cache_name = next(name for name in _CACHE_NAMES if name in self._accepts)
-        self._stateful = getattr(model, "_is_stateful", False)
-        self._caches: dict[int, Any] = {}
-        self._lengths: dict[int, int] = {}
+        self._cache_name = next((name for name in _CACHE_NAMES if name in self._accepts), "cache")
+        # The first Mamba's scan starts from a blank state whenever it gets several tokens.
+        self._token_by_token = any(hasattr(module, "dt_proj") for module in model.modules())
+        self.caches: dict[int, Any] = {}
+        self.lengths: dict[int, int] = {}
         self._encoded: Any = None
 
-    def forward(self, chunks: Sequence[Chunk]) -> Logits:
+    def forward(self, chunks: Sequence[Chunk], meanwhile: Callable[[], None] = nothing) -> Logits:
+        meanwhile()
         with torch.inference_mode():
             rows = [self._run(chunk) for chunk in chunks]
         logits: Logits = np.concatenate(rows) if len(rows) > 1 else rows[0]
@@ -37,30 +39,29 @@ class EagerRunner:
             self._encoded = self._model.get_encoder()(input_ids=self._tensor(tokens))
 
     def truncate(self, slot: int, length: int) -> int:
-        held = self._lengths.get(slot, 0)
+        held = self.lengths.get(slot, 0)
         if length == held:
             return length
-        if length and _can_rewind(self._caches[slot], held):
-            self._caches[slot].crop(length - held)
+        if length and _can_rewind(self.caches[slot], held):
+            self.caches[slot].crop(length - held)
         else:
-            self._caches[slot], length = None, 0
-        self._lengths[slot] = length
+            self.caches[slot], length = None, 0
+        self.lengths[slot] = length
         return length
 
     def _run(self, chunk: Chunk) -> Logits:
         count = len(chunk.tokens)
-        if self._stateful and chunk.position and count > 1:
-            # Some recurrent layers start from a blank state whenever they get several tokens.
+        if self._token_by_token and chunk.position and count > 1:
             steps = [self._call(chunk.slot, [token], 1) for token in chunk.tokens]
             logits = torch.cat(steps)
         else:
             logits = self._call(chunk.slot, chunk.tokens, max(1, chunk.logits_wanted))
-        self._lengths[chunk.slot] = chunk.position + count
+        self.lengths[chunk.slot] = chunk.position + count
         rows: Logits = logits.float().cpu().numpy()[len(logits) - chunk.logits_wanted :]
         return rows
 
     def _call(self, slot: int, tokens: Sequence[int], rows: int) -> torch.Tensor:
-        inputs = {self._cache_name: self._caches.get(slot), "use_cache": True}
+        inputs = {self._cache_name: self.caches.get(slot), "use_cache": True}
         if self._encoded is None:
             inputs["input_ids"] = self._tensor(tokens)
         else:
@@ -68,7 +69,9 @@ class EagerRunner:
         if "logits_to_keep" in self._accepts:
             inputs["logits_to_keep"] = rows
         output = self._model(**inputs)
-        self._caches[slot] = output[self._cache_name]
+        if self._cache_name not in output:
+            raise NotImplementedError(f"{self._model.config.model_type} models give back no cache")
+        self.caches[slot] = output[self._cache_name]
         return output.logits[0, -rows:]
 
     def _tensor(self, tokens: Sequence[int]) -> torch.Tensor:

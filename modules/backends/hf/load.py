@@ -6,16 +6,15 @@ import torch
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ...core.models import ModelInfo
-from ...core.progress import OnProgress
+from ...core.progress import OnProgress, Progress
 from ...core.settings import LoadOptions
-from ...engine.backend import Backend, Runner
-from ...engine.seq2seq import EncoderDecoder
+from ...engine.backend import Backend
 from ...hardware.cores import usable_cores
 from ...hardware.plan import plan_load, torch_device
 from .device import placement
-from .eager import EagerRunner
+from .runners import make_backend
 from .tokenizer import HfTokenizer
-from .weights import read_model, read_tokenizer
+from .weights import explained, read_model, read_tokenizer
 
 # What a tokenizer reports as its longest input when its maker set none.
 _UNLIMITED = 10**9
@@ -31,15 +30,11 @@ def load(path: Path, options: LoadOptions, on_progress: OnProgress) -> Backend:
     library_tokenizer = read_tokenizer(path)
     plan = plan_load(options, _trained_window(model, library_tokenizer), cores, device != "cpu")
 
-    tokenizer, decoder = HfTokenizer(library_tokenizer), EagerRunner(model)
-    runner: Runner = decoder
-    if model.config.is_encoder_decoder:
-        start_token = model.generation_config.decoder_start_token_id
-        runner = EncoderDecoder(decoder.encode, decoder, start_token)
+    tokenizer = HfTokenizer(library_tokenizer)
     template = library_tokenizer.chat_template
     info = ModelInfo(
         window=plan.window,
-        slots=1,
+        slots=plan.slots,
         batch_size=plan.batch_size,
         encoder_decoder=model.config.is_encoder_decoder,
         vocabulary=tokenizer.describe(
@@ -49,7 +44,9 @@ def load(path: Path, options: LoadOptions, on_progress: OnProgress) -> Backend:
         placement=placement(model),
         notes=plan.notes,
     )
-    return Backend(info, tokenizer, runner)
+    on_progress(Progress("Trying it out"))
+    with explained(path):
+        return make_backend(model, tokenizer, info)
 
 
 def _trained_window(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> int | None:

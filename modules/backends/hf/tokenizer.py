@@ -26,6 +26,7 @@ class HfTokenizer:
         self._pieces = dict.fromkeys(self._control, b"")
         self._byte_of = {letter: byte for byte, letter in bytes_to_unicode().items()}
         self._anchor = self.encode(PROBE, literal=True)
+        self._anchor_text = self._decode(self._anchor)
 
     def encode(self, text: str, *, literal: bool) -> list[int]:
         with self._lock:
@@ -56,7 +57,7 @@ class HfTokenizer:
         if name is None:  # Models pad their output layer past the end of the vocabulary.
             return b""
         # Alone, a token would lose its leading space, so decode it after another.
-        text = self._decode([*self._anchor, token]).removeprefix(self._decode(self._anchor))
+        text = self._decode([*self._anchor, token]).removeprefix(self._anchor_text)
         if "\N{REPLACEMENT CHARACTER}" in text:  # Part of a character: its name has the bytes.
             if byte := _BYTE_TOKEN.fullmatch(name):
                 return bytes.fromhex(byte[1])

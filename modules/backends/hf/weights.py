@@ -17,7 +17,7 @@ from .device import bfloat16_works, free_bytes
 
 def read_model(path: Path, device: str, on_progress: OnProgress) -> PreTrainedModel:
     _report_progress_to(on_progress)
-    with _explained(path):
+    with explained(path):
         config = transformers.AutoConfig.from_pretrained(**_source(path))
         family = (
             transformers.AutoModelForSeq2SeqLM
@@ -49,7 +49,7 @@ def read_model(path: Path, device: str, on_progress: OnProgress) -> PreTrainedMo
 
 
 def read_tokenizer(path: Path) -> PreTrainedTokenizerBase:
-    with _explained(path):
+    with explained(path):
         tokenizer = transformers.AutoTokenizer.from_pretrained(**_source(path))
     if len(tokenizer) <= len(tokenizer.added_tokens_decoder):
         raise LoadError(
@@ -70,7 +70,7 @@ def _source(path: Path) -> dict[str, Any]:
 
 
 @contextlib.contextmanager
-def _explained(path: Path) -> Iterator[None]:
+def explained(path: Path) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # Each family of models fails in its own way.

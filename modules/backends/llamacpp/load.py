@@ -10,14 +10,22 @@ from ...core.errors import LoadError
 from ...core.models import ModelInfo, Placement
 from ...core.progress import OnProgress, Progress
 from ...core.settings import LoadOptions
-from ...engine.backend import Backend, Runner
+from ...engine.backend import Backend, Chunk, Runner
+from ...engine.drafts.costs import SIZES
 from ...engine.seq2seq import EncoderDecoder
 from ...hardware.cores import usable_cores
 from ...hardware.llama_report import where_it_runs
 from ...hardware.plan import Plan, plan_load
 from .log import NativeLog
 from .runner import LlamaRunner
+from .states import LlamaStates
 from .tokenizer import LlamaTokenizer
+
+_CACHE_TYPES = {
+    "fp16": llama_cpp.GGML_TYPE_F16,
+    "q8_0": llama_cpp.GGML_TYPE_Q8_0,
+    "q4_0": llama_cpp.GGML_TYPE_Q4_0,
+}
 
 
 def load(path: Path, options: LoadOptions, on_progress: OnProgress) -> Backend:
@@ -33,32 +41,54 @@ def load(path: Path, options: LoadOptions, on_progress: OnProgress) -> Backend:
     on_gpu = where_it_runs(log.lines)[0] != "CPU"
     plan = plan_load(options, llama_cpp.llama_model_n_ctx_train(model), usable_cores(), on_gpu)
     has_encoder = llama_cpp.llama_model_has_encoder(model)
-    context = _make_context(model, plan, has_encoder)
+    slots = 1 if has_encoder else plan.slots
+    if on_gpu:
+        # Gathering each slot's cells costs CUDA a tenth of its speed, and saves it little.
+        os.environ.setdefault("LLAMA_KV_ROWS_DISABLE", "1")
+    context = _make_context(model, plan, slots, options.cache_type)
     if not context:
         raise LoadError(
             f"llama.cpp could not make a cache of {plan.window:,} tokens: {log.cause()}. "
-            "Try a smaller window (--ctx-size) or fewer GPU layers (--n-gpu-layers)."
+            "Try a smaller window (--ctx-size), fewer GPU layers or --cache-type fp16."
         )
 
-    tokenizer, decoder = LlamaTokenizer(model), LlamaRunner(model, context, log)
+    device, gpu_bytes = where_it_runs(log.lines)
+    decoder = LlamaRunner(model, context, log, all_on_gpu=on_gpu and not device.endswith("layers)"))
+    tokenizer = LlamaTokenizer(model)
     runner: Runner = decoder
     if has_encoder:
         start_token = max(0, llama_cpp.llama_model_decoder_start_token(model))
         runner = EncoderDecoder(decoder.encode, decoder, start_token)
-    device, gpu_bytes = where_it_runs(log.lines)
+    # The first steps page in the weights and record GPU graphs, which no reply should wait for.
+    for position in range(min(3, plan.window)):
+        runner.forward([Chunk(0, position, [0], 1)])
+    runner.truncate(0, 0)
     number_type = llama_cpp.llama_ftype_name(llama_cpp.llama_model_ftype(model)).decode()
     template = llama_cpp.llama_model_chat_template(model, None)
+    recurrent = llama_cpp.llama_model_is_recurrent(model) or llama_cpp.llama_model_is_hybrid(model)
+    can_draft = not (recurrent or has_encoder)
+    can_rewind = can_draft and not llama_cpp.llama_model_n_swa(model)
     info = ModelInfo(
         window=plan.window,
-        slots=1,
+        slots=slots,
         batch_size=plan.batch_size,
         encoder_decoder=has_encoder,
         vocabulary=tokenizer.describe(),
         chat_template=template.decode(errors="replace") if template else None,
         placement=Placement(device, number_type, plan.threads, gpu_bytes),
+        can_rewind=can_rewind,
+        can_shift=can_rewind and _can_shift(model, context),
         notes=plan.notes + _lock_notes(log),
     )
-    return Backend(info, tokenizer, runner)
+    kind = f"llama.cpp {llama_cpp.__version__} {device} {options.cache_type} {plan.window}"
+    return Backend(
+        info,
+        tokenizer,
+        runner,
+        states=None if has_encoder else LlamaStates(context, decoder, kind),
+        shift=decoder.shift if info.can_shift else None,
+        can_draft=can_draft,
+    )
 
 
 def _read_weights(path: Path, options: LoadOptions, on_progress: OnProgress) -> int | None:
@@ -82,16 +112,28 @@ def _read_weights(path: Path, options: LoadOptions, on_progress: OnProgress) -> 
     return model
 
 
-def _make_context(model: int, plan: Plan, has_encoder: bool) -> int | None:
+def _make_context(model: int, plan: Plan, slots: int, cache_type: str) -> int | None:
     params = llama_cpp.llama_context_default_params()
     params.n_ctx = plan.window
+    # Slots share one cache. An encoder-decoder has one slot, and aborts in a shared cache.
+    params.n_seq_max, params.kv_unified = slots, slots > 1
     # An encoder takes its whole input in one batch.
-    params.n_batch = params.n_ubatch = plan.window if has_encoder else plan.batch_size
+    whole = llama_cpp.llama_model_has_encoder(model)
+    params.n_batch = params.n_ubatch = plan.window if whole else plan.batch_size
+    params.n_outputs_max = min(params.n_batch, max(slots, SIZES[-1]))
+    params.type_k = params.type_v = _CACHE_TYPES[cache_type]
+    params.flash_attn_type = llama_cpp.LLAMA_FLASH_ATTN_TYPE_AUTO
     params.n_threads, params.n_threads_batch = plan.threads, plan.threads_batch
     params.swa_full = False
     params.no_perf = True
     context: int | None = llama_cpp.llama_init_from_model(model, params)
     return context
+
+
+def _can_shift(model: int, context: int) -> bool:
+    """llama.cpp would also shift a model with learned positions, whose keys it cannot turn."""
+    rotary = llama_cpp.llama_model_rope_type(model) != llama_cpp.LLAMA_ROPE_TYPE_NONE
+    return bool(rotary and llama_cpp.llama_memory_can_shift(llama_cpp.llama_get_memory(context)))
 
 
 def _explain_refusal(path: Path, cause: str) -> str:

@@ -1,17 +1,19 @@
 """Forward passes and the cache of one llama.cpp context."""
 
 import ctypes
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import llama_cpp
 import numpy as np
 
-from ...engine.backend import Chunk, Logits
+from ...engine.backend import Chunk, Logits, nothing
 from .log import NativeLog
 
 
 class LlamaRunner:
-    def __init__(self, model: int, context: int, log: NativeLog) -> None:
+    def __init__(self, model: int, context: int, log: NativeLog, all_on_gpu: bool) -> None:
+        self._all_on_gpu = all_on_gpu
+        self.half_shifted: set[int] = set()
         self._context = context
         self._log = log
         self._memory = llama_cpp.llama_get_memory(context)
@@ -19,15 +21,22 @@ class LlamaRunner:
         self._width = llama_cpp.llama_vocab_n_tokens(llama_cpp.llama_model_get_vocab(model))
         self._sliding_window = llama_cpp.llama_model_n_swa(model)
 
-    def forward(self, chunks: Sequence[Chunk]) -> Logits:
+    def forward(self, chunks: Sequence[Chunk], meanwhile: Callable[[], None] = nothing) -> Logits:
+        before, during = (nothing, meanwhile) if self._all_on_gpu else (meanwhile, nothing)
+        before()
         self._process(llama_cpp.LLAMA_PROCESS_TYPE_DECODE, chunks)
+        during()
+        self.half_shifted.clear()
         rows = sum(chunk.logits_wanted for chunk in chunks)
         if not rows:
             # A GPU would queue the whole prompt, and a cancel would have to wait behind it.
             llama_cpp.llama_synchronize(self._context)
             return np.empty((0, self._width), np.float32)
         logits = llama_cpp.llama_get_logits(self._context)
-        return np.ctypeslib.as_array(logits, (rows, self._width))
+        block = (ctypes.c_float * (rows * self._width)).from_address(
+            ctypes.addressof(logits.contents)
+        )
+        return np.ndarray((rows, self._width), np.float32, block)
 
     def encode(self, tokens: Sequence[int]) -> None:
         """Run the encoder of an encoder-decoder model."""
@@ -39,6 +48,12 @@ class LlamaRunner:
             return length
         cut(self._memory, slot, -1, -1)
         return 0
+
+    def shift(self, slot: int, start: int, count: int) -> None:
+        """This moves the positions. The keys follow at the start of the next step."""
+        llama_cpp.llama_memory_seq_rm(self._memory, slot, start, start + count)
+        llama_cpp.llama_memory_seq_add(self._memory, slot, start + count, -1, -count)
+        self.half_shifted.add(slot)
 
     def _can_resume_at(self, slot: int, length: int) -> bool:
         """A sliding-window cache forgets its start, and would rewind past that without a word."""

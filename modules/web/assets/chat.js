@@ -22,10 +22,10 @@ class ChatTab {
     this.find = (selector) => root.querySelector(selector);
     this.reported = reportingTo(this.find(".dock > .notice"));
     this.sidebar = new Sidebar(root);
-    this.composer = new Composer(
-      root,
-      this.reported((text) => this.#send(text)),
-    );
+    this.composer = new Composer(root, {
+      send: this.reported((text) => this.#send(text)),
+      onPause: () => this.#readAhead(),
+    });
     this.transcript = new Transcript(
       root,
       this.reported(() => Promise.all([this.#reload(), refreshStatus({ list: false })])),
@@ -44,7 +44,7 @@ class ChatTab {
     document.addEventListener("keydown", (event) => {
       if (!root.offsetParent || !this.transcript.last) return;
       if (event.key === "Escape") reported(() => this.#stop())();
-      if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) {
+      if (event.key === "Enter" && (event.ctrlKey || event.metaKey) && !this.composer.text) {
         reported(() => this.#onMessage(this.transcript.last.id, "regenerate"))();
       }
     });
@@ -114,12 +114,27 @@ class ChatTab {
     this.composer.writing = Boolean(this.transcript.last?.writing);
     this.find(".welcome").hidden = messages.length > 0;
     this.#showUsage();
+    this.#readAhead();
     await this.sidebar.refresh(this.#chat);
   }
 
+  #typed(text) {
+    return { chat: this.#chat, parent: this.transcript.last?.id ?? null, text };
+  }
+
+  // Has the model read the chat and what is typed so far. If that fails, Send will say why.
+  #readAhead() {
+    if (!this.#facts || this.transcript.last?.writing) return;
+    call("POST", "chats/ahead", this.#typed(this.composer.text)).catch(() => {});
+  }
+
   async #send(text) {
-    const parent = this.transcript.last?.id ?? null;
-    const chat = await call("POST", "chats", { chat: this.#chat, parent, text });
+    const typed = this.#typed(text);
+    const chat = await call("POST", "chats", typed);
+    if (this.#chat !== typed.chat) {
+      this.composer.discard(typed.chat);
+      return this.sidebar.refresh(this.#chat);
+    }
     this.#address(chat);
     this.composer.sent(text, chat);
     this.transcript.scrollToEnd();
@@ -140,6 +155,7 @@ class ChatTab {
   async #delete(chat, title) {
     if (!confirm(`Delete “${title}” for good?`)) return;
     await call("DELETE", `chats/${chat}`);
+    this.composer.discard(chat);
     await (chat === this.#chat ? this.#open(null) : this.sidebar.refresh(this.#chat));
   }
 
@@ -161,7 +177,9 @@ class ChatTab {
       ? status.facts.notes.join(" ") || "Everything that you write stays on this machine."
       : "Inglenook runs language models on this machine. Start one below, and say hello.";
     this.#showUsage();
-    if (becameReady) this.composer.focus();
+    if (!becameReady) return;
+    this.composer.focus();
+    this.#readAhead();
   }
 
   #showUsage() {

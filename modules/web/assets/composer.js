@@ -1,19 +1,25 @@
 // The message box. What is typed is kept, for each chat, until the server has stored it.
 
+const PAUSE_MS = 400;
+
 export class Composer {
   #key = "";
   #sending = false;
+  #timer;
 
-  constructor(root, send) {
+  constructor(root, { send, onPause }) {
     this.box = root.querySelector(".composer textarea");
     this.sendButton = root.querySelector(".composer .send");
     this.stopButton = root.querySelector(".composer [data-act=stop]");
-    this.box.addEventListener("input", () => this.#changed());
+    this.box.addEventListener("input", () => {
+      this.#changed();
+      clearTimeout(this.#timer);
+      this.#timer = setTimeout(onPause, PAUSE_MS);
+    });
     this.box.addEventListener("keydown", (event) => {
       // Safari ends an input method's composition before its Enter arrives, as key code 229.
       const composing = event.isComposing || event.keyCode === 229;
-      const modified = event.shiftKey || event.ctrlKey || event.metaKey || event.altKey;
-      if (event.key !== "Enter" || composing || modified) return;
+      if (event.key !== "Enter" || composing || event.shiftKey || event.altKey) return;
       event.preventDefault();
       this.box.form.requestSubmit();
     });
@@ -21,9 +27,14 @@ export class Composer {
       event.preventDefault();
       if (this.#sending || this.sendButton.hidden || !this.box.value.trim()) return;
       this.#sending = true;
+      clearTimeout(this.#timer);
       await send(this.box.value);
       this.#sending = false;
     });
+  }
+
+  get text() {
+    return this.box.value;
   }
 
   set writing(writing) {
@@ -32,7 +43,7 @@ export class Composer {
   }
 
   open(chat) {
-    this.#key = `inglenook.draft.${chat ?? "new"}`;
+    this.#key = draftKey(chat);
     this.box.value = localStorage.getItem(this.#key) ?? "";
     this.#changed();
   }
@@ -48,6 +59,10 @@ export class Composer {
     this.#changed();
   }
 
+  discard(chat) {
+    localStorage.removeItem(draftKey(chat));
+  }
+
   focus() {
     this.box.focus();
   }
@@ -58,4 +73,8 @@ export class Composer {
     if (this.box.value) localStorage.setItem(this.#key, this.box.value);
     else localStorage.removeItem(this.#key);
   }
+}
+
+function draftKey(chat) {
+  return `inglenook.draft.${chat ?? "new"}`;
 }

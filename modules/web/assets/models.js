@@ -41,6 +41,7 @@ function current({ name, loading, facts, problem }) {
     Device: facts.device,
     Window: `${facts.window.toLocaleString("en")} tokens`,
     Memory: facts.memory,
+    "Prompt cache": facts.prompt_cache,
   };
   const table = Object.entries(pairs).map(([term, value]) =>
     make("div", "", make("dt", "quiet", term), make("dd", "", value)),

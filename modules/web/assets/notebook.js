@@ -41,7 +41,7 @@ class Notebook {
         await this.#send("PUT", "notebook");
       },
       "take-theirs": () => {
-        localStorage.removeItem(UNSAVED);
+        forgetUnsaved(this.box.value);
         return this.#open();
       },
     };
@@ -61,7 +61,7 @@ class Notebook {
   async #open() {
     const stored = await call("GET", "notebook");
     // Text that was typed just before the tab or the server closed comes back.
-    const unsaved = JSON.parse(localStorage.getItem(UNSAVED));
+    const unsaved = JSON.parse(sessionStorage.getItem(UNSAVED) ?? localStorage.getItem(UNSAVED));
     const recovered = !stored.writing && unsaved && unsaved.text !== stored.text;
     const { text, revision } = recovered ? unsaved : stored;
     const top = this.box.scrollTop;
@@ -83,10 +83,9 @@ class Notebook {
       this.reported(() => this.#send("PUT", "notebook")),
       400,
     );
-    localStorage.setItem(
-      UNSAVED,
-      JSON.stringify({ text: this.box.value, revision: this.#revision }),
-    );
+    // One copy is this tab's own, through a reload; the other outlives it, but other tabs share it.
+    const unsaved = JSON.stringify({ text: this.box.value, revision: this.#revision });
+    for (const storage of [sessionStorage, localStorage]) storage.setItem(UNSAVED, unsaved);
   }
 
   // Saves go one at a time, since each names the revision that the last one made.
@@ -102,7 +101,7 @@ class Notebook {
       }
       this.find(".conflict").hidden = true;
       if (text !== this.box.value) return;
-      localStorage.removeItem(UNSAVED);
+      forgetUnsaved(text);
       this.find(".state").textContent = "Saved";
     };
     this.#saving = this.#saving.then(save, save);
@@ -124,14 +123,15 @@ class Notebook {
 
   #follow() {
     const { box } = this;
-    const update = ({ added, waiting }) => {
+    const start = box.value.length;
+    const update = ({ added, waiting, restart }) => {
       const atEnd = box.scrollHeight - box.scrollTop - box.clientHeight < 40;
-      box.setRangeText(added, box.value.length, box.value.length);
+      box.setRangeText(added, restart ? start : box.value.length, box.value.length);
       if (atEnd) box.scrollTop = box.scrollHeight;
       this.find(".state").textContent = waiting ? describeWait(waiting) : "Writing…";
     };
     const end = async (last) => {
-      update({ added: last.added ?? "" });
+      update({ added: "", ...last });
       this.#showWriting(false);
       this.find(".state").textContent = ENDINGS[last.reason] ?? "";
       // What was written but could not be stored stays in view.
@@ -158,4 +158,9 @@ class Notebook {
     this.find("[data-act=undo]").disabled = writing || this.#beforeWriting === null;
     if (writing) this.box.focus();
   }
+}
+
+function forgetUnsaved(text) {
+  sessionStorage.removeItem(UNSAVED);
+  if (JSON.parse(localStorage.getItem(UNSAVED))?.text === text) localStorage.removeItem(UNSAVED);
 }

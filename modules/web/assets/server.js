@@ -20,17 +20,32 @@ export async function call(method, path, body) {
 }
 
 // Follows a reply until it is done or the line drops. Returns a function that stops following.
+// A browser allows six connections, so a hidden tab gives up its own; `onUpdate` is told when the
+// reply is then sent from its start again.
 export function follow(path, onUpdate, onEnd) {
-  const source = new EventSource(`/ui/${path}`);
+  let source;
+  const connect = () => {
+    source?.close();
+    if (document.hidden) return;
+    let restart = true;
+    source = new EventSource(`/ui/${path}`);
+    source.onmessage = (event) => {
+      const update = { ...JSON.parse(event.data), restart };
+      restart = false;
+      if (update.done) end(update);
+      else onUpdate(update);
+    };
+    source.onerror = () => end({ problem: UNREACHABLE });
+  };
+  const stop = () => {
+    source?.close();
+    document.removeEventListener("visibilitychange", connect);
+  };
   const end = (last) => {
-    source.close();
+    stop();
     onEnd(last);
   };
-  source.onmessage = (event) => {
-    const update = JSON.parse(event.data);
-    if (update.done) end(update);
-    else onUpdate(update);
-  };
-  source.onerror = () => end({ problem: UNREACHABLE });
-  return () => source.close();
+  document.addEventListener("visibilitychange", connect);
+  connect();
+  return stop;
 }

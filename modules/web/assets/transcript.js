@@ -107,8 +107,8 @@ export class Transcript {
   #follow({ id }, element) {
     const body = element.querySelector(".body");
     const open = make("div", "open");
-    const update = ({ settled, open: rest, waiting }) => {
-      if (!open.isConnected) body.replaceChildren(open);
+    const update = ({ settled, open: rest, waiting, restart }) => {
+      if (restart) body.replaceChildren(open);
       open.insertAdjacentHTML("beforebegin", settled);
       if (waiting) open.replaceChildren(make("p", "quiet", describeWait(waiting)));
       else open.innerHTML = rest;

@@ -1,0 +1,98 @@
+"""One stream on a CUDA GPU, through our worker and sampler, beside each library's own ways."""
+
+import argparse
+import json
+import random
+import subprocess
+import time
+from pathlib import Path
+
+import torch
+import transformers
+
+from modules.core.requests import Tokens
+from modules.worker.child import TUNE_AFTER_SECONDS
+
+from .inputs import SAMPLER
+from .random_models import WORDS, write_folder, write_gguf
+from .rounds import report, take_turns
+from .servers import llama_tool
+from .transformers_speed import generate_speed, load_ours, our_speed, scratch_host
+
+REPLY = 128
+
+
+def prompt(number: int, length: int) -> Tokens:
+    return tuple(random.Random(f"{number} {length}").choices(range(300, WORDS), k=length))
+
+
+def measure_gguf(folder: Path) -> None:
+    """As llama-bench does, each turn writes 128 tokens from an empty cache."""
+    from llama_cpp import Llama
+
+    path, host = write_gguf(folder / "8B-Q4_0.gguf"), scratch_host()
+    ours = load_ours(host, path)
+    stock = Llama(str(path), n_gpu_layers=-1, n_ctx=8192, flash_attn=True, verbose=False)
+
+    def llama_bench(_: int) -> float:
+        command = [str(llama_tool("llama-bench")), "-m", str(path), "-p", "0", "-n", str(REPLY)]
+        output = subprocess.run(
+            [*command, "-r", "3", "-o", "json"], capture_output=True, check=True
+        )
+        return float(max(json.loads(output.stdout)[0]["samples_ts"]))
+
+    def stock_stream(number: int) -> float:
+        start = time.perf_counter()
+        chunks = list(stock(list(prompt(number, 1)), max_tokens=REPLY, stream=True, **SAMPLER))
+        return (len(chunks) - 1) / (time.perf_counter() - start)
+
+    def best_of_three(number: int) -> float:
+        return max(our_speed(ours, prompt(3 * number + n, 1), REPLY) for n in range(3))
+
+    turns = {"Inglenook": best_of_three, "llama-bench": llama_bench, "Llama()": stock_stream}
+    report("GGUF Q4_0, tokens a second", take_turns(turns, 5))
+    host.unload()
+
+
+def measure_transformers(folder: Path) -> None:
+    """Each turn reads a new prompt of 512 tokens, which is timed too."""
+    path, host = write_folder(folder / "8B-bf16"), scratch_host()
+    bare = transformers.AutoModelForCausalLM.from_pretrained(
+        path, dtype=torch.bfloat16, device_map=0
+    )
+    generate_speed(bare, prompt(0, 512), 8)
+    ours = load_ours(host, path)
+    first = [our_speed(ours, prompt(-1, 512), REPLY)]
+    before = [our_speed(ours, prompt(-number, 512), REPLY) for number in (2, 3, 4)]
+    time.sleep(TUNE_AFTER_SECONDS + 3)
+    start = time.perf_counter()
+    our_speed(ours, prompt(0, 1), 2)
+    print(f"A request a second into the compile waited {time.perf_counter() - start:.1f} s.")
+    samples = take_turns(
+        {
+            "Inglenook, compiled": lambda number: our_speed(ours, prompt(number, 512), REPLY),
+            "generate()": lambda number: generate_speed(bare, prompt(number, 512), REPLY),
+        },
+        3,
+    )
+    theirs = samples["generate()"]
+    report(
+        "transformers bf16, the very first reply", {"Inglenook": first * 3, "generate()": theirs}
+    )
+    report("The next replies, before any compile", {"Inglenook": before, "generate()": theirs})
+    report("Once compiled", samples)
+    host.unload()
+
+
+def main() -> None:
+    engines = {"gguf": measure_gguf, "transformers": measure_transformers}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("engine", choices=engines)
+    parser.add_argument("folder", type=Path, help="Room for 21 GB of random weights.")
+    args = parser.parse_args()
+    args.folder.mkdir(parents=True, exist_ok=True)
+    engines[args.engine](args.folder)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,81 @@
+"""Llama 3 8B's shape with random weights, for a machine that has a GPU and no models."""
+
+from pathlib import Path
+
+import gguf
+import numpy as np
+import tokenizers
+import torch
+import transformers
+
+WORDS, WIDTH, INNER, LAYERS, HEADS, KEY_HEADS, WINDOW = 128_256, 4096, 14_336, 32, 32, 8, 8192
+_SPECIAL = ["<unk>", "<s>", "</s>"]
+_VOCABULARY = [*_SPECIAL, *(f"<0x{byte:02X}>" for byte in range(256)), "▁", "a", "▁a"]
+_VOCABULARY += [f"▁w{n}" for n in range(WORDS - len(_VOCABULARY))]
+
+
+def write_folder(folder: Path) -> Path:
+    if not (folder / "tokenizer.json").exists():
+        config = transformers.LlamaConfig(
+            vocab_size=WORDS,
+            hidden_size=WIDTH,
+            intermediate_size=INNER,
+            num_hidden_layers=LAYERS,
+            num_attention_heads=HEADS,
+            num_key_value_heads=KEY_HEADS,
+            max_position_embeddings=WINDOW,
+        )
+        with torch.device("cuda"):
+            model = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
+        model.save_pretrained(folder)
+        ids = {word: at for at, word in enumerate(_VOCABULARY)}
+        words = tokenizers.Tokenizer(tokenizers.models.BPE(ids, [], byte_fallback=True))
+        wrapped = transformers.PreTrainedTokenizerFast(tokenizer_object=words, eos_token="</s>")
+        wrapped.save_pretrained(folder)
+    return folder
+
+
+def write_gguf(path: Path) -> Path:
+    """Every matrix is Q4_0."""
+    if path.exists():
+        return path
+    writer = gguf.GGUFWriter(path, "llama")
+    writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q4_0)
+    writer.add_context_length(WINDOW)
+    writer.add_embedding_length(WIDTH)
+    writer.add_feed_forward_length(INNER)
+    writer.add_block_count(LAYERS)
+    writer.add_head_count(HEADS)
+    writer.add_head_count_kv(KEY_HEADS)
+    writer.add_layer_norm_rms_eps(1e-5)
+    writer.add_tokenizer_model("llama")
+    writer.add_token_list(_VOCABULARY)
+    writer.add_token_scores([0.0] * WORDS)
+    kinds = [gguf.TokenType.CONTROL] * 3 + [gguf.TokenType.BYTE] * 256
+    writer.add_token_types(kinds + [gguf.TokenType.NORMAL] * (WORDS - len(kinds)))
+
+    keys = WIDTH // HEADS * KEY_HEADS
+    block = {"attn_q": WIDTH, "attn_k": keys, "attn_v": keys, "attn_output": WIDTH}
+    shapes = {name: (rows, WIDTH) for name, rows in block.items()}
+    shapes |= {"ffn_gate": (INNER, WIDTH), "ffn_up": (INNER, WIDTH), "ffn_down": (WIDTH, INNER)}
+    matrices = {f"blk.{n}.{name}": shape for n in range(LAYERS) for name, shape in shapes.items()}
+    random = np.random.default_rng(0)
+    for name, (rows, columns) in {
+        "token_embd": (WORDS, WIDTH),
+        **matrices,
+        "output": (WORDS, WIDTH),
+    }.items():
+        # A block is a 16-bit scale and 32 weights of four bits.
+        blocks = random.integers(0, 256, (rows, columns // 32, 18), np.uint8)
+        scales = random.choice(np.array([-0.004, 0.004], np.float16), (rows, columns // 32, 1))
+        blocks[..., :2] = scales.view(np.uint8)
+        kind = gguf.GGMLQuantizationType.Q4_0
+        writer.add_tensor(f"{name}.weight", blocks.reshape(rows, -1), raw_dtype=kind)
+    norms = [f"blk.{n}.{name}_norm" for n in range(LAYERS) for name in ("attn", "ffn")]
+    for name in (*norms, "output_norm"):
+        writer.add_tensor(f"{name}.weight", np.ones(WIDTH, np.float32))
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    return path

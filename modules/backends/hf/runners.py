@@ -1,0 +1,121 @@
+"""Choosing how to run a model: by trying the fast ways on it, and checking what they give."""
+
+import inspect
+from dataclasses import replace
+
+import numpy as np
+import torch
+import transformers
+from transformers import PreTrainedModel
+from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer
+
+from ...core.models import ModelInfo
+from ...engine.backend import Backend, Chunk, Logits, Tokenizer
+from ...engine.seq2seq import EncoderDecoder
+from .eager import EagerRunner
+from .eager_states import EagerStates
+from .graphs import StepGraphs
+from .norms import fuse_norms
+from .packed import PackedRunner
+from .pool import CellPool, Layer
+
+_SAMPLE = "The quick brown fox jumps over the lazy dog"
+
+
+def make_backend(model: PreTrainedModel, tokenizer: Tokenizer, info: ModelInfo) -> Backend:
+    eager = EagerRunner(model)
+    if info.encoder_decoder:
+        start_token = model.generation_config.decoder_start_token_id
+        runner = EncoderDecoder(eager.encode, eager, start_token)
+        return Backend(replace(info, slots=1), tokenizer, runner)
+
+    sample = tokenizer.encode(_SAMPLE, literal=True)[: min(8, info.window)]
+    (expected,) = eager.forward([Chunk(0, 0, sample, 1)])
+    layers = getattr(eager.caches[0], "layers", [None])
+    eager.truncate(0, 0)
+    kind = f"transformers {transformers.__version__} {model.device.type} {model.dtype}"
+    usual_attention = model.config._attn_implementation
+    try:
+        pool = CellPool(_pool_layers(model, layers), info.window, f"{kind} packed")
+        return _packed(model, pool, tokenizer, info, sample, expected)
+    except Exception as error:  # Whatever it is, the model's own way of running still works.
+        model.set_attn_implementation(usual_attention)
+        info = _noting(info, f"This model runs eagerly, one reply after another: {_why(error)}.")
+    plain = all(type(layer) is DynamicLayer for layer in layers)
+    states = EagerStates(model, eager, kind)
+    return Backend(replace(info, can_rewind=plain), tokenizer, eager, states, can_draft=plain)
+
+
+def _pool_layers(model: PreTrainedModel, layers: list[DynamicLayer]) -> list[Layer]:
+    kinds = set(getattr(model.config.get_text_config(), "layer_types", None) or ())
+    ropes = str([getattr(module, "rope_type", "") for module in model.modules()])
+    if not {type(layer) for layer in layers} <= {DynamicLayer, DynamicSlidingWindowLayer}:
+        raise NotImplementedError("it keeps a state besides attention's")
+    if (
+        not kinds <= {"full_attention", "sliding_attention"}
+        or "dynamic" in ropes
+        or "long" in ropes
+    ):
+        raise NotImplementedError("its attention changes with the length of the text")
+    if len({parameter.device for parameter in model.parameters()}) > 1:
+        raise NotImplementedError("it is spread over several devices")
+    if not {"position_ids", "logits_to_keep"} <= set(inspect.signature(model.forward).parameters):
+        raise NotImplementedError("it counts positions by itself")
+    return [
+        Layer(
+            layer.keys[0].clone(), layer.values[0].clone(), getattr(layer, "sliding_window", None)
+        )
+        for layer in layers
+    ]
+
+
+def _packed(
+    model: PreTrainedModel,
+    pool: CellPool,
+    tokenizer: Tokenizer,
+    info: ModelInfo,
+    sample: list[int],
+    expected: Logits,
+) -> Backend:
+    runner = PackedRunner(model, pool)
+    # The last token goes alone, beside another slot's, so that it must find the rest in the pool.
+    runner.forward([Chunk(0, 0, sample[:-1], 0)])
+    (found,) = runner.forward(
+        [Chunk(1, 0, sample[:1], 0), Chunk(0, len(sample) - 1, sample[-1:], 1)]
+    )
+    for slot in (0, 1):
+        runner.truncate(slot, 0)
+    if not np.abs(found - expected).mean() < 0.1 * expected.std():
+        raise NotImplementedError("its attention cannot be swapped for a shared one")
+
+    can_shift = runner.learn_to_shift(sample, distance=min(500, info.window - len(sample)))
+    if model.device.type == "cuda":
+        # cuDNN's attention plans anew for each length of prompt, which takes longer than reading it.
+        torch.backends.cuda.enable_cudnn_sdp(False)
+        fuse_norms(model)
+        # CUDA loads a kernel on first use, and the first reply should not wait for that.
+        runner.forward([Chunk(0, 0, sample[:1] * info.batch_size, 1)])
+        runner.truncate(0, 0)
+        names = model._no_split_modules or ()
+        blocks = [module for module in model.modules() if type(module).__name__ in names]
+        try:
+            runner.graphs = StepGraphs(runner.run, pool, blocks, info.vocabulary.size)
+        except RuntimeError as error:
+            info = _noting(info, f"This model runs eagerly, without CUDA graphs: {_why(error)}.")
+    return Backend(
+        replace(info, can_rewind=True, can_shift=can_shift),
+        tokenizer,
+        runner,
+        states=pool,
+        shift=runner.shift if can_shift else None,
+        can_draft=True,
+        tune=runner.graphs.tune if runner.graphs else None,
+    )
+
+
+def _noting(info: ModelInfo, note: str) -> ModelInfo:
+    return replace(info, notes=(*info.notes, note))
+
+
+def _why(error: Exception) -> str:
+    return str(error).partition("\n")[0].rstrip(".")[:200]

@@ -1,0 +1,61 @@
+"""`bench`: how fast a model reads and writes on this machine, through the whole engine."""
+
+import argparse
+import json
+import random
+import statistics
+
+from ..core.events import Finished
+from ..core.progress import Progress
+from ..core.requests import UNSAVED
+from ..core.settings import Sampling
+from ..services.loaded import LoadedModel
+from ..store.presets import DEFAULT_PRESET
+from .loading import named_model
+from .sampling import sampling_flags
+from .terminal import progress_bar
+
+_ROUNDS = 3
+_PROMPT_TOKENS = 512
+_REPLY_TOKENS = 64
+
+
+def main(args: argparse.Namespace) -> None:
+    args.no_drafts = True  # A random prompt makes a model repeat itself, which flatters drafts.
+    sampling = Sampling().changed(sampling_flags(args, DEFAULT_PRESET))
+    with named_model(args) as model, progress_bar() as show:
+        length = min(_PROMPT_TOKENS, model.info.window // 2)
+        rounds = []
+        for number in range(_ROUNDS + 1):
+            show(Progress("Measuring", number / (_ROUNDS + 1)))
+            rounds.append(_measure(model, sampling, length if number else length // 8 + 1))
+    first_token = statistics.median(each.first_token_seconds for each in rounds[1:])
+    writing = statistics.median(each.tokens_per_second for each in rounds[1:])
+    if args.json:
+        figures = {
+            "model": model.name,
+            "loader": model.loader,
+            "device": model.info.placement.device,
+            "threads": model.info.placement.threads,
+            "prompt_tokens": length,
+            "prompt_tokens_per_second": length / first_token,
+            "tokens_per_second": writing,
+            "first_token_seconds": first_token,
+        }
+        print(json.dumps(figures, indent=2))
+    else:
+        print(f"Prompt speed  {length / first_token:,.1f} tokens a second")
+        print(f"Writing       {writing:,.1f} tokens a second, without drafts")
+        print(f"First token   {first_token:.3f} s, after a new prompt of {length} tokens")
+
+
+def _measure(model: LoadedModel, sampling: Sampling, length: int) -> Finished:
+    vocabulary = model.info.vocabulary
+    prompt = tuple(random.choices(range(vocabulary.size), k=length))
+    never_ends = {"logit_bias": dict.fromkeys(vocabulary.end_tokens, -100), "stop": ()}
+    sampling = sampling.changed(
+        {"max_new_tokens": sampling.max_new_tokens or _REPLY_TOKENS, **never_ends}
+    )
+    *_, end = model.engine.submit(model.continuation(prompt, sampling, UNSAVED))
+    assert isinstance(end, Finished)
+    return end

@@ -1,0 +1,11 @@
+"""Whether work that nobody has asked for yet would drain a battery."""
+
+import psutil
+
+
+def on_battery() -> bool:
+    try:
+        battery = psutil.sensors_battery()
+    except OSError:  # A container may have no power-supply folder at all.
+        return False
+    return battery is not None and battery.power_plugged is False

@@ -1,0 +1,45 @@
+"""Loading a model, and putting the engine's parts together around it."""
+
+import pkgutil
+from pathlib import Path
+
+from ..core.errors import LoadError
+from ..core.progress import OnProgress
+from ..engine.backend import Backend, BackendFactory
+from ..engine.drafts.drafter import Drafter
+from ..engine.drafts.model import DraftModel
+from ..engine.prefix_cache import PrefixCache
+from ..engine.scheduler import Scheduler
+from ..engine.slots import Slots
+from ..engine.state_files import StateFiles, key_for
+from .wire import Load
+
+_MEGABYTE = 10**6
+
+
+def assemble(order: Load, on_progress: OnProgress) -> tuple[Backend, Scheduler]:
+    factory, options, path = _import(order.factory), order.options, Path(order.path)
+    backend = factory(path, options, on_progress)
+
+    drafter = None
+    if options.model_draft and not options.no_drafts:
+        own = options.changed({"ctx_size": backend.info.window, "parallel": 1})
+        drafter = Drafter(DraftModel(factory(Path(options.model_draft), own, on_progress), backend))
+    elif backend.can_draft and not options.no_drafts:
+        drafter = Drafter()
+
+    key = key_for(path, backend.states.kind if backend.states else "")
+    files = StateFiles(Path(order.cache_folder), key, options.cache_disk * _MEGABYTE)
+    cache = PrefixCache(options.cache_ram * _MEGABYTE, files, can_rewind=backend.info.can_rewind)
+    return backend, Scheduler(backend, Slots(backend, cache), drafter)
+
+
+def _import(name: str) -> BackendFactory:
+    try:
+        factory: BackendFactory = pkgutil.resolve_name(name)
+    except Exception as error:  # A native library can fail to load in any number of ways.
+        raise LoadError(
+            f"The engine would not start: {error}. Delete the .venv folder and run the start "
+            "script again to reinstall it, or use a model in the other engine's format."
+        ) from error
+    return factory

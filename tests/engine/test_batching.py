@@ -1,0 +1,121 @@
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from modules.core.events import StopReason
+from modules.core.requests import UNSAVED
+from modules.engine.drafts.drafter import Drafter
+from tests.rig import Rig
+from tests.scripted import backend
+
+STEMS = ["", "ab" * 20, "ab" * 20 + "ba" * 25, "b" * 70]
+ACTIONS = st.fixed_dictionaries(
+    {
+        "prompt": st.builds(
+            str.__add__, st.sampled_from(STEMS), st.text("ab", min_size=1, max_size=20)
+        ),
+        "max_new_tokens": st.sampled_from([1, 9, 60, 200]),
+        "context_shift": st.booleans(),
+        "owner": st.sampled_from(["", "A", "B", UNSAVED]),
+        "read_only": st.sampled_from([False, False, True]),
+        "seed": st.integers(0, 3),
+    }
+)
+
+
+@settings(max_examples=120)
+@given(
+    st.lists(st.tuples(ACTIONS, st.integers(0, 30), st.integers(0, 5)), max_size=7),
+    st.booleans(),
+    st.sampled_from([0, 600, 10**6]),
+)
+def test_whatever_else_goes_on_a_reply_equals_its_solo_run(actions, can_rewind, ram):
+    def model():
+        return backend(window=160, slots=3, letters=2, can_rewind=can_rewind)
+
+    rig, asked = Rig(model(), Drafter() if can_rewind else None, ram=ram), []
+    for request, steps, luck in actions:
+        asked.append(rig.ask(**request))
+        rig.step(steps)
+        asked[-1].reply.cancelled = luck == 0
+    rig.drain()
+    for (request, *_), each in zip(actions, asked, strict=True):
+        solo = Rig(model()).run(**request).text
+        assert each.text == (solo[: len(each.text)] if each.reply.cancelled else solo)
+
+
+def test_replies_share_steps_and_the_rest_wait_in_order():
+    rig = Rig(backend(slots=2))
+    asked = [rig.ask(letter, max_new_tokens=10) for letter in "abcde"]
+    rig.step(15)
+    assert [len(each.text) for each in asked] == [10, 10, 5, 5, 0]
+
+
+def test_a_long_prompt_is_read_between_others_tokens_and_lets_a_short_one_by():
+    rig = Rig(backend(batch_size=64, window=2048))
+    writer, long = rig.ask("a"), rig.ask("x" * 1000)
+    rig.step(3)
+    short = rig.ask("y" * 20)
+    rig.step(2)
+    assert (len(writer.text), len(short.text), long.text) == (5, 1, "")
+
+
+def test_a_shared_prefix_is_read_once():
+    rig = Rig(backend(window=2048))
+    asked = [rig.ask("x" * 300 + letter, max_new_tokens=5) for letter in "abcd"]
+    rig.drain()
+    assert rig.tokens_run() < 400
+    assert sorted(each.end.cached_tokens for each in asked)[1] > 230
+
+
+def test_every_request_can_use_the_whole_window():
+    rig = Rig(backend(window=256))
+    asked = [rig.ask(letter * 10) for letter in "abc"]
+    rig.drain()
+    assert [(len(each.text), each.end.reason) for each in asked] == [(246, StopReason.WINDOW)] * 3
+    assert rig.tokens_run() < 3 * 256
+
+
+def test_reading_ahead_leaves_one_token_for_send():
+    rig = Rig(backend())
+    for typed in ("x" * 90 + ":", "x" * 200 + ":"):
+        assert rig.run(typed, read_only=True, owner=UNSAVED).end.tokens == ()
+    rig.tokens_run()
+    rig.run("x" * 200 + ":", owner="new chat", max_new_tokens=1)
+    assert rig.tokens_run() == 1
+
+
+def test_reading_ahead_waits_for_real_work_and_yields_to_it_at_once():
+    rig = Rig(backend(batch_size=256))
+    rig.ask("a", max_new_tokens=3)
+    ahead = rig.ask("x" * 400, read_only=True)
+    rig.step(3)
+    assert rig.tokens_run() == 3
+    rig.step()
+    assert rig.tokens_run() == 64
+    real = rig.ask("b")
+    rig.step()
+    assert (rig.tokens_run(), len(real.text)) == (1, 1)
+    assert ahead.end.reason is StopReason.CANCELLED
+
+
+def test_a_reply_three_windows_long_never_reads_again():
+    rig = Rig(backend(window=128))
+    asked = rig.run("RULES:" + "x" * 20, keep=6, context_shift=True, max_new_tokens=384)
+    assert (len(asked.text), rig.tokens_run()) == (384, 26 + 383)
+    held = bytes(max(rig.backend.runner.caches, key=len)).decode()
+    assert held.startswith("RULES:")
+    assert asked.text[:-1].endswith(held[6:])
+
+
+def test_dropped_turns_are_shifted_out_and_only_for_those_who_allow_it():
+    turns = [f"<turn {n}: {letter * 30}>" for n, letter in enumerate("abcde")]
+    shifting = {"context_shift": True, "was_cut": True, "owner": "A", "max_new_tokens": 1}
+    rig = Rig(backend())
+    rig.run("RULES" + "".join(turns[:4]), owner="A", max_new_tokens=1)
+    later = "RULES" + "".join(turns[2:])
+    assert rig.run(later, **shifting).end.cached_tokens == 5 + 2 * 40
+    for other in ({"context_shift": False}, {"owner": "B"}):
+        fresh = Rig(backend())
+        for prompt in ("RULES" + "".join(turns[:4]), later):
+            fresh.run(prompt, **shifting)
+        assert fresh.run(later, **shifting | other).end.cached_tokens <= len("RULES<turn ")
