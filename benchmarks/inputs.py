@@ -37,7 +37,7 @@ def prose(number: int) -> str:
 
 
 def rewrite(number: int) -> str:
-    """Code from the standard library, or a paragraph of its manual, to give back a little changed."""
+    """Code from the standard library, or a bit of its manual, to give back a little changed."""
     if number % 2:
         return (
             f"Correct any spelling mistakes, and give the whole text back:\n\n{paste(number, 550)}"

@@ -94,7 +94,7 @@ def full_window() -> None:
     ):
         for number in range(3):
             turns = [{"role": "system", "content": f"You are a patient tutor, number {number}."}]
-            before, after, longest = [], [], 0
+            before, after, longest = list[float](), list[float](), 0
             for topic in itertools.islice(itertools.cycle(TOPICS), number, number + 22):
                 turns.append(user(f"Thank you. Now tell me one surprising thing about {topic}."))
                 timed = chat(ours.port, turns, max_tokens=30, temperature=0, **shifting)

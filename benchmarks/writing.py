@@ -49,6 +49,7 @@ def prose_row() -> None:
         ).tokens_per_second
 
     starts = {"Inglenook": ours(), "llama-server": peer(), "without drafts": ours("--no-drafts")}
+    starts["llama-server, -fa off"] = peer("--flash-attn", "off")
     compare("Prose, sampled: tokens a second", starts, speed, 30)
 
 

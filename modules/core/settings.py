@@ -214,6 +214,11 @@ class LoadOptions(Settings):
         title="Cache type",
         description="q8_0 halves the window's memory and q4_0 quarters it, at a cost in accuracy.",
     )
+    flash_attn: bool = Field(
+        False,
+        title="Flash attention on any CPU",
+        description="On x86, read long prompts faster but write slower. Elsewhere it is on.",
+    )
     cache_ram: int = Field(
         2000,
         ge=0,

@@ -71,6 +71,7 @@ class Backend:
 
     `shift(slot, start, count)` removes tokens from the middle of a slot and closes the gap.
     `can_draft` says that the last step's tokens can be taken back.
+    `crowds` says that each cached token slows every step, whichever slot it is in.
     `tune` makes later steps faster, and takes long enough to be left for an idle moment.
     """
 
@@ -80,6 +81,7 @@ class Backend:
     states: States | None = None
     shift: Callable[[int, int, int], None] | None = None
     can_draft: bool = False
+    crowds: bool = False
     tune: Callable[[], None] | None = None
 
 

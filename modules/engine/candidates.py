@@ -70,7 +70,8 @@ def largest(values: Logits, count: int) -> Indices:
         near = near[: near.searchsorted(size)]
     else:
         near = np.flatnonzero(values >= np.partition(values, -count)[-count])
-    return near[(-values[near]).argsort(kind="stable")[:count]]
+    ranked: Indices = near[(-values[near]).argsort(kind="stable")[:count]]
+    return ranked
 
 
 def nucleus(merit: Logits, weights: Logits, share: float) -> Indices:

@@ -10,6 +10,9 @@ from .prefix_cache import Entry, PrefixCache
 from .reply import Reply
 from .reuse import WORTH_KEEPING, Held, Reuse, carries_on, reusable, turn_ends
 
+# How many idle tokens are tolerated in a cache that they slow down.
+_CROWD = 128
+
 
 @dataclass(eq=False)
 class Slot:
@@ -40,6 +43,7 @@ class Slots:
         self.capacity = info.window * (2 if info.encoder_decoder else 1)
         self._backend = backend
         self._cache = cache
+        self._moves_idle_out = backend.crowds and cache.ram_limit > 0
         self._clock = itertools.count(1)
 
     @property
@@ -51,6 +55,8 @@ class Slots:
         slot = self._choose(reply)
         self._trim(slot, self._reuse(slot.held, reply))
         slot.reply, slot.owner = reply, reply.request.owner
+        if self._moves_idle_out:
+            self.make_room(self.capacity - sum(s.claim for s in self.all if s.reply) - _CROWD)
         self._borrow(slot, reply)
         if not self._info.can_rewind:
             slot.checkpoints = turn_ends(reply.request.prompt, self._info.vocabulary.end_tokens)
@@ -90,6 +96,9 @@ class Slots:
 
     def write_out(self) -> Generator[None, None, None]:
         """Put on disk what is not yet there, a slice for each step of the generator."""
+        for slot in self.all if self._moves_idle_out else ():
+            self._park(slot)  # Now, so that the reply which moves it out need not wait.
+            yield
         if not self._cache.files.limit:
             return
         yield from self._cache.write_all()

@@ -1,4 +1,5 @@
 import os
+from dataclasses import replace
 
 import pytest
 
@@ -136,3 +137,12 @@ def test_a_model_that_cannot_rewind_resumes_at_turn_ends():
     rig.run([*first, *second, *b"reply:"], max_new_tokens=20, owner="chat")
     assert cached(rig, [*first, *second, *b"reply:"], owner="chat") == 202
     assert cached(rig, [*first, *b"edited", END], owner="chat") == 101
+
+
+@pytest.mark.parametrize(("ram", "left"), [(10**6, 200), (0, 400)])
+def test_idle_chats_leave_a_cache_that_they_slow_if_they_have_somewhere_to_go(ram, left):
+    rig = Rig(replace(backend(), crowds=True), ram=ram)
+    for prompt in (A * 2, B * 2):
+        rig.run(prompt, **ONCE)
+    assert sum(map(len, rig.backend.runner.caches)) == left
+    assert cached(rig, A * 2) == 199

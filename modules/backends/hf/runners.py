@@ -90,7 +90,7 @@ def _packed(
 
     can_shift = runner.learn_to_shift(sample, distance=min(500, info.window - len(sample)))
     if model.device.type == "cuda":
-        # cuDNN's attention plans anew for each length of prompt, which takes longer than reading it.
+        # cuDNN plans anew for each length of prompt, which is slower than reading it.
         torch.backends.cuda.enable_cudnn_sdp(False)
         fuse_norms(model)
         # CUDA loads a kernel on first use, and the first reply should not wait for that.

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import platform
 from pathlib import Path
 
 import llama_cpp
@@ -15,7 +16,7 @@ from ...engine.drafts.costs import SIZES
 from ...engine.seq2seq import EncoderDecoder
 from ...hardware.cores import usable_cores
 from ...hardware.llama_report import where_it_runs
-from ...hardware.plan import Plan, plan_load
+from ...hardware.plan import Plan, plan_load, wants_flash_attention
 from .log import NativeLog
 from .runner import LlamaRunner
 from .states import LlamaStates
@@ -45,7 +46,8 @@ def load(path: Path, options: LoadOptions, on_progress: OnProgress) -> Backend:
     if on_gpu:
         # Gathering each slot's cells costs CUDA a tenth of its speed, and saves it little.
         os.environ.setdefault("LLAMA_KV_ROWS_DISABLE", "1")
-    context = _make_context(model, plan, slots, options.cache_type)
+    flash = wants_flash_attention(platform.machine(), options, on_gpu=on_gpu)
+    context = _make_context(model, plan, slots, options.cache_type, flash)
     if not context:
         raise LoadError(
             f"llama.cpp could not make a cache of {plan.window:,} tokens: {log.cause()}. "
@@ -80,7 +82,7 @@ def load(path: Path, options: LoadOptions, on_progress: OnProgress) -> Backend:
         can_shift=can_rewind and _can_shift(model, context),
         notes=plan.notes + _lock_notes(log),
     )
-    kind = f"llama.cpp {llama_cpp.__version__} {device} {options.cache_type} {plan.window}"
+    kind = f"llama.cpp {llama_cpp.__version__} {device} {options.cache_type} {flash} {plan.window}"
     return Backend(
         info,
         tokenizer,
@@ -88,6 +90,7 @@ def load(path: Path, options: LoadOptions, on_progress: OnProgress) -> Backend:
         states=None if has_encoder else LlamaStates(context, decoder, kind),
         shift=decoder.shift if info.can_shift else None,
         can_draft=can_draft,
+        crowds=not flash,
     )
 
 
@@ -112,7 +115,7 @@ def _read_weights(path: Path, options: LoadOptions, on_progress: OnProgress) -> 
     return model
 
 
-def _make_context(model: int, plan: Plan, slots: int, cache_type: str) -> int | None:
+def _make_context(model: int, plan: Plan, slots: int, cache_type: str, flash: bool) -> int | None:
     params = llama_cpp.llama_context_default_params()
     params.n_ctx = plan.window
     # Slots share one cache. An encoder-decoder has one slot, and aborts in a shared cache.
@@ -122,7 +125,9 @@ def _make_context(model: int, plan: Plan, slots: int, cache_type: str) -> int | 
     params.n_batch = params.n_ubatch = plan.window if whole else plan.batch_size
     params.n_outputs_max = min(params.n_batch, max(slots, SIZES[-1]))
     params.type_k = params.type_v = _CACHE_TYPES[cache_type]
-    params.flash_attn_type = llama_cpp.LLAMA_FLASH_ATTN_TYPE_AUTO
+    params.flash_attn_type = (
+        llama_cpp.LLAMA_FLASH_ATTN_TYPE_AUTO if flash else llama_cpp.LLAMA_FLASH_ATTN_TYPE_DISABLED
+    )
     params.n_threads, params.n_threads_batch = plan.threads, plan.threads_batch
     params.swa_full = False
     params.no_perf = True
