@@ -1,6 +1,5 @@
 """The model and the prompts that the benchmarks share."""
 
-import bisect
 import glob
 import heapq
 import inspect
@@ -43,7 +42,7 @@ def rewrite(number: int) -> str:
             f"Correct any spelling mistakes, and give the whole text back:\n\n{paste(number, 550)}"
         )
     functions = (
-        bisect.insort_right,
+        textwrap.indent,
         heapq.merge,
         shutil.copyfileobj,
         glob.escape,

@@ -8,8 +8,8 @@ from .settings import Sampling
 
 Tokens = tuple[int, ...]
 
-# An owner whose cache is never saved: for text typed into a chat that does not exist yet, say,
-# which no deletion could find later.
+# An owner whose cache never reaches the disk: for text typed into a chat that does not exist yet,
+# say, which no deletion could find later.
 UNSAVED = "unsaved"
 
 
@@ -41,7 +41,8 @@ class Request:
         SentencePiece puts before a first word.
     `keep`: how many tokens at the start stay when the window shifts.
     `was_cut`: old text was left out to fit the window, so a cache that saw it may serve.
-    `owner`: the chat whose deletion must also remove what is cached of this.
+    `owner`: the conversation, if known. Its caches are deleted with it, and serve no other
+        once they have been shifted.
     `read_only`: just read the prompt, when there is nothing else to do.
     """
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import psutil
 
-from ..core.requests import shared_prefix
+from ..core.requests import UNSAVED, shared_prefix
 from .backend import State
-from .reuse import Held
+from .reuse import WORTH_KEEPING, Held
 from .state_files import StateFiles, discard, remove_owned
 
 
@@ -29,16 +29,19 @@ class PrefixCache:
         self._can_rewind = can_rewind
 
     def covers(self, held: Held) -> bool:
+        """Whether a copy of this would add too little to what is kept already."""
         self._settle()
-        return any(self._includes(entry.held, held) for entry in self.entries)
+        slack = WORTH_KEEPING - 1 if self._can_rewind else 0
+        return any(self._includes(entry.held, held, slack) for entry in self.entries)
 
-    def keep(self, held: Held, state: State) -> None:
+    def keep(self, held: Held, state: State) -> bool:
         # Swapping would cost more than reading the prompt again.
         if len(state) > min(self.ram_limit, psutil.virtual_memory().available // 2):
-            return
+            return False
         self._supersede(held, on_disk=False)
         self.entries.append(Entry(held, state))
         self._settle()
+        return True
 
     def fetch(self, entry: Entry) -> State | None:
         self.entries = [*(other for other in self.entries if other is not entry), entry]
@@ -52,6 +55,8 @@ class PrefixCache:
         self.entries = [other for other in self.entries if other is not entry]
 
     def write(self, held: Held, state: State, *, in_ram: bool = False) -> Iterator[None]:
+        if held.owner == UNSAVED:
+            return
         if path := (yield from self.files.write(held, state)):
             self._supersede(held, on_disk=True)
             self.entries.append(Entry(held, state if in_ram else None, path))
@@ -63,24 +68,26 @@ class PrefixCache:
                 yield from self.write(entry.held, entry.state, in_ram=True)
 
     def forget(self, owner: str) -> None:
-        self.entries = [entry for entry in self.entries if entry.held.owner != owner]
+        self.entries = [entry for entry in self.entries if entry.held.owner not in (owner, UNSAVED)]
         remove_owned(self.files.folder, owner)
 
     def _supersede(self, held: Held, *, on_disk: bool) -> None:
         """Free the copies that `held` makes needless. A file stays until a newer file is whole."""
+        # A chat keeps only its latest, or each pause in typing would push out some other chat.
+        one_each = self._can_rewind and held.owner
         for entry in self.entries:
-            if self._includes(held, entry.held):
+            if self._includes(held, entry.held) or (one_each and entry.held.owner == held.owner):
                 entry.state = None
                 if on_disk:
                     self.drop(entry)
 
-    def _includes(self, whole: Held, part: Held) -> bool:
+    def _includes(self, whole: Held, part: Held, slack: int = 0) -> bool:
         length = len(part.tokens)
         return (
             whole.owner == part.owner
-            and whole.exact >= part.exact
+            and whole.exact >= part.exact - slack
             and (self._can_rewind or len(whole.tokens) == length)
-            and shared_prefix(whole.tokens, part.tokens) == length
+            and shared_prefix(whole.tokens, part.tokens) >= length - slack
         )
 
     def _settle(self) -> None:

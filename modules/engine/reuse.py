@@ -52,7 +52,8 @@ def _after_gap(held: Sequence[int], wanted: Sequence[int], prefix: int) -> Reuse
     while len(anchor) == _ANCHOR and 0 <= (at := text.find(anchor, at + 1)) < len(held) - best.run:
         if (run := shared_prefix(held[at:], wanted[prefix:])) > best.run:
             best = Reuse(prefix, at - prefix, run)
-    return best
+    # A short match is a common phrase, not the rest of this conversation.
+    return best if best.run >= min(WORTH_KEEPING, len(held) - prefix - best.gap) else Reuse(prefix)
 
 
 def carries_on(held: Held, reply: Reply, reuse: Reuse) -> bool:

@@ -36,6 +36,7 @@ class Scheduler:
         self._running: dict[Reply, Slot] = {}
         self._waiting: deque[Reply] = deque()
         self._ahead: Reply | None = None
+        self._overstaying: Reply | None = None
 
     @property
     def busy(self) -> bool:
@@ -45,10 +46,12 @@ class Scheduler:
         # Whatever comes makes an earlier reading ahead pointless, or has to go before it.
         if self._ahead:
             self._end(self._ahead, StopReason.CANCELLED)
-        if reply.request.read_only:
-            self._ahead = reply
-        else:
+        if not reply.request.read_only:
             self._waiting.append(reply)
+        elif any(other.request.owner == reply.request.owner for other in self._replies()):
+            reply.finish(StopReason.CANCELLED)  # It would be read over the end of that reply.
+        else:
+            self._ahead = reply
 
     def forget(self, owner: str) -> None:
         for reply in self._replies():
@@ -63,6 +66,7 @@ class Scheduler:
                 self._end(reply, StopReason.CANCELLED)
         if self._waiting or self._ahead:
             self._admit()
+        self._overstaying = None
         self._make_room()
         if turns := self._plan():
             start = time.perf_counter()
@@ -88,6 +92,10 @@ class Scheduler:
             reply.finish(reason)
 
     def _admit(self) -> None:
+        # A reply that has filled the window could hold it for ever, so at each shift it queues.
+        if self._waiting and self._overstaying and self._overstaying in self._running:
+            self._end(self._overstaying)
+            self._waiting.append(self._overstaying)
         for reply in list(self._waiting):
             if not self._has_room_for(reply):
                 break
@@ -107,7 +115,7 @@ class Scheduler:
 
     def _about_to_be_read(self, reply: Reply) -> bool:
         """A long start that another reply is reading is better copied later than read twice."""
-        return any(
+        return self._info.can_rewind and any(
             shared_prefix(other.tokens, reply.tokens)
             > max(len(slot.tokens), other.cached_tokens + 2 * WORTH_KEEPING)
             for other, slot in self._running.items()
@@ -124,10 +132,14 @@ class Scheduler:
         """Shift a reply that has filled the window; make the newest wait if all do not fit."""
         for reply, slot in self._running.items():
             if len(reply.tokens) > self.slots.capacity:
-                keep = self._info.kept(reply.request.keep)
-                self.slots.remove(slot, keep, self._info.reply_room)
-                del reply.tokens[keep : keep + self._info.reply_room]
+                info = self._info
+                keep = info.kept(reply.request.keep)
+                # Reading everything again is a long pause, so it is made seldom.
+                count = info.reply_room if info.can_shift else max(1, (info.window - keep) // 2)
+                self.slots.remove(slot, keep, count)
+                del reply.tokens[keep : keep + count]
                 reply.may_approximate = True
+                self._overstaying = reply
         while not self.slots.make_room():
             newest = next(reversed(self._running))
             self._end(newest)

@@ -43,7 +43,7 @@ class Slots:
         self.capacity = info.window * (2 if info.encoder_decoder else 1)
         self._backend = backend
         self._cache = cache
-        self._moves_idle_out = backend.crowds and cache.ram_limit > 0
+        self._forgotten: set[str] = set()
         self._clock = itertools.count(1)
 
     @property
@@ -54,9 +54,12 @@ class Slots:
         """Give the reply a free slot, holding as much of its start as can be had anywhere."""
         slot = self._choose(reply)
         self._trim(slot, self._reuse(slot.held, reply))
-        slot.reply, slot.owner = reply, reply.request.owner
-        if self._moves_idle_out:
-            self.make_room(self.capacity - sum(s.claim for s in self.all if s.reply) - _CROWD)
+        owner = reply.request.owner
+        slot.reply, slot.owner = reply, UNSAVED if owner in self._forgotten else owner
+        idle = [other for other in self.all if not other.reply]
+        if self._backend.crowds and sum(len(other.tokens) for other in idle) > _CROWD:
+            for other in filter(self._park, idle):
+                self.cut(other, 0)
         self._borrow(slot, reply)
         if not self._info.can_rewind:
             slot.checkpoints = turn_ends(reply.request.prompt, self._info.vocabulary.end_tokens)
@@ -96,17 +99,18 @@ class Slots:
 
     def write_out(self) -> Generator[None, None, None]:
         """Put on disk what is not yet there, a slice for each step of the generator."""
-        for slot in self.all if self._moves_idle_out else ():
+        for slot in self.all if self._backend.crowds else ():
             self._park(slot)  # Now, so that the reply which moves it out need not wait.
             yield
         if not self._cache.files.limit:
             return
         yield from self._cache.write_all()
         for slot in self.all:
-            if (state := self._unsaved(slot)) is not None:
+            if slot.owner != UNSAVED and (state := self._unsaved(slot)) is not None:
                 yield from self._cache.write(slot.held, state)
 
     def forget(self, owner: str) -> None:
+        self._forgotten.add(owner)  # A request of its may still be on its way.
         for slot in self.all:
             if slot.owner == owner and not slot.reply:
                 self.cut(slot, 0)
@@ -162,13 +166,14 @@ class Slots:
             if saved:
                 self._cache.drop(saved)
 
-    def _park(self, slot: Slot) -> None:
+    def _park(self, slot: Slot) -> bool:
+        """Copy a slot's cache to RAM. Returns whether the slot can now be emptied without loss."""
         if self._cache.ram_limit and (state := self._unsaved(slot)) is not None:
-            self._cache.keep(slot.held, state)
+            return self._cache.keep(slot.held, state)
+        return len(slot.tokens) < WORTH_KEEPING or self._cache.covers(slot.held)
 
     def _unsaved(self, slot: Slot) -> State | None:
         states = self._backend.states
-        wanted = slot.owner != UNSAVED and len(slot.tokens) >= WORTH_KEEPING
-        if states and wanted and not self._cache.covers(slot.held):
+        if states and len(slot.tokens) >= WORTH_KEEPING and not self._cache.covers(slot.held):
             return states.save(slot.index)
         return None

@@ -1,15 +1,18 @@
 """A model that is ready, and what it can be asked."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
 
 from ..callbacks import Stream
 from ..core.models import ModelFile
-from ..core.requests import Message, Request, Tokens
+from ..core.requests import Message, Request, Role, Tokens
 from ..core.settings import LoadOptions, Sampling, flag_for
 from ..loaders import Engine, Loader
 from ..prompts.builder import PromptBuilder
 from ..prompts.fitting import Fitted, fit_chat, fit_text
+
+_TELLING_START = 256
 
 
 class LoadedModel:
@@ -47,7 +50,8 @@ class LoadedModel:
 
     def complete(self, prompt: str | Tokens, sampling: Sampling) -> Stream:
         """Continue raw text."""
-        return self.engine.submit(self.continuation(prompt, sampling))
+        owner = _owner_by(prompt[:_TELLING_START], sampling)
+        return self.engine.submit(self.continuation(prompt, sampling, owner))
 
     def answer(self, messages: Sequence[Message], sampling: Sampling) -> Stream:
         """Write the next turn. Nothing is left out unless the settings let the window shift."""
@@ -55,7 +59,17 @@ class LoadedModel:
             chat = self.fit(messages, sampling)
         else:
             chat = Fitted(self.prompts.chat(messages))
-        return self.engine.submit(self.next_turn(chat, sampling))
+        asked = next((n for n, m in enumerate(messages) if m.role is Role.USER), 0)
+        owner = _owner_by(list(messages[: asked + 1]), sampling)
+        return self.engine.submit(self.next_turn(chat, sampling, owner))
+
+
+def _owner_by(start: object, sampling: Sampling) -> str:
+    """A shifted cache recalls text that is gone, so it must stay with its conversation.
+
+    A client gives no id, but the start that it sends each time, and that we cut, tells them apart.
+    """
+    return hashlib.sha256(ascii(start).encode()).hexdigest() if sampling.context_shift else ""
 
 
 def _request(fitted: Fitted, sampling: Sampling, owner: str) -> Request:

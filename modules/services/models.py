@@ -103,8 +103,9 @@ class ModelHost:
 
     def forget(self, owner: str) -> None:
         """Remove what any model, loaded or not, has cached for a chat."""
-        if load := self._current:
-            load.engine.forget(owner)
+        with self._lock:  # A worker that is closing may be writing it right now.
+            if self._current:
+                self._current.engine.forget(owner)
         remove_owned(self._prompt_cache, owner)
 
     def status(self) -> ModelStatus:

@@ -122,3 +122,20 @@ def test_an_overlong_request_is_refused_unless_it_asks_to_shift(client, load_scr
         assert refusal.value.code == "context_length_exceeded"
         reply = create(model="", max_tokens=400, extra_body={"context_shift": True}, **given)
         assert reply.usage.completion_tokens == 400
+
+
+def test_a_shifted_cache_serves_only_the_conversation_that_it_remembers(client, load_scripted):
+    def cached(start, turns):
+        texts = [start] + [f"This is turn number {n}." for n in range(turns)]
+        messages = [
+            {"role": ("user", "assistant")[n % 2], "content": t} for n, t in enumerate(texts)
+        ]
+        reply = client.chat.completions.create(
+            model="", messages=messages, max_tokens=1, extra_body={"context_shift": True}
+        )
+        return reply.usage.prompt_tokens_details.cached_tokens
+
+    load_scripted(window=300)
+    cached("My secret.", 6)
+    assert cached("My secret.", 8) > 100
+    assert cached("Another client.", 8) < 40

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -26,11 +28,14 @@ ACTIONS = st.fixed_dictionaries(
 @given(
     st.lists(st.tuples(ACTIONS, st.integers(0, 30), st.integers(0, 5)), max_size=7),
     st.booleans(),
+    st.booleans(),
     st.sampled_from([0, 600, 10**6]),
 )
-def test_whatever_else_goes_on_a_reply_equals_its_solo_run(actions, can_rewind, ram):
+def test_whatever_else_goes_on_a_reply_equals_its_solo_run(actions, can_rewind, crowds, ram):
     def model():
-        return backend(window=160, slots=3, letters=2, can_rewind=can_rewind)
+        return replace(
+            backend(window=160, slots=3, letters=2, can_rewind=can_rewind), crowds=crowds
+        )
 
     rig, asked = Rig(model(), Drafter() if can_rewind else None, ram=ram), []
     for request, steps, luck in actions:
@@ -87,7 +92,7 @@ def test_reading_ahead_leaves_one_token_for_send():
 def test_reading_ahead_waits_for_real_work_and_yields_to_it_at_once():
     rig = Rig(backend(batch_size=256))
     rig.ask("a", max_new_tokens=3)
-    ahead = rig.ask("x" * 400, read_only=True)
+    ahead = rig.ask("x" * 400, read_only=True, owner="another")
     rig.step(3)
     assert rig.tokens_run() == 3
     rig.step()
@@ -119,3 +124,22 @@ def test_dropped_turns_are_shifted_out_and_only_for_those_who_allow_it():
         for prompt in ("RULES" + "".join(turns[:4]), later):
             fresh.run(prompt, **shifting)
         assert fresh.run(later, **shifting | other).end.cached_tokens <= len("RULES<turn ")
+
+
+def test_a_reply_that_keeps_shifting_lets_others_in_and_is_not_read_again():
+    rig = Rig(backend(window=256))
+    long = rig.ask("x" * 250, context_shift=True, max_new_tokens=1000, owner="long")
+    rig.step(30)
+    other = rig.ask("y" * 100, max_new_tokens=5)
+    rig.step(100)
+    assert other.end.reason is StopReason.LENGTH
+    rig.drain()
+    assert (len(long.text), rig.tokens_run()) == (1000, 1249 + 104)
+
+
+def test_reading_ahead_never_overwrites_the_reply_that_it_came_during():
+    rig = Rig(backend())
+    written = rig.ask("x" * 60, owner="A", max_new_tokens=100)
+    rig.step(10)
+    rig.run("x" * 60 + "typed", owner="A", read_only=True)
+    assert rig.run("x" * 60 + written.text, owner="A").end.cached_tokens == 159

@@ -75,7 +75,7 @@ def measured(cost):
     costs = StepCosts()
     for _ in range(5):
         for size in SIZES:
-            costs.learn(size, cost(size))
+            costs.learn(size, cost(size), drafted=size > 1)
     return costs
 
 

@@ -52,6 +52,16 @@ def test_a_chat_that_grows_has_one_file(tmp_path):
     assert len(saved(tmp_path, A, A + B, A + B + C)) == 1
 
 
+def test_pauses_in_typing_leave_one_file_and_small_ones_write_nothing(tmp_path):
+    rig, files = Rig(backend(), folder=tmp_path), []
+    for typed in ("h", "hi", B, C):
+        rig.run(f"{A}{typed}<end of turn>", read_only=True, owner="chat")
+        rig.rest()
+        (file,) = tmp_path.iterdir()
+        files.append(file)
+    assert files[0] == files[1] != files[2] != files[3]
+
+
 def test_the_disk_cap_drops_the_oldest_and_zero_empties_it(tmp_path):
     (first,) = saved(tmp_path, A)
     os.utime(first, (0, 0))
@@ -121,7 +131,9 @@ def test_forgetting_a_chat_clears_its_slot_its_ram_and_its_file(tmp_path):
     rig.rest()
     rig.scheduler.forget("gone")
     assert len(list(tmp_path.iterdir())) == 1
-    assert [cached(rig, prompt) for prompt in (C, A, B)] == [0, 0, 99]
+    assert [cached(rig, prompt, owner="gone") for prompt in (C, A, B)] == [0, 0, 99]
+    rig.rest()
+    assert len(list(tmp_path.iterdir())) == 1, "A request that comes late is not kept either."
 
 
 def test_text_typed_before_a_chat_exists_never_reaches_the_disk(tmp_path):
@@ -139,7 +151,7 @@ def test_a_model_that_cannot_rewind_resumes_at_turn_ends():
     assert cached(rig, [*first, *b"edited", END], owner="chat") == 101
 
 
-@pytest.mark.parametrize(("ram", "left"), [(10**6, 200), (0, 400)])
+@pytest.mark.parametrize(("ram", "left"), [(10**6, 200), (100, 400), (0, 400)])
 def test_idle_chats_leave_a_cache_that_they_slow_if_they_have_somewhere_to_go(ram, left):
     rig = Rig(replace(backend(), crowds=True), ram=ram)
     for prompt in (A * 2, B * 2):

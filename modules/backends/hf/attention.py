@@ -15,8 +15,18 @@ from .pool import CellPool
 _FEW_TOKENS = 32
 
 
+class MaskedSoftmax(torch.nn.Module):  # type: ignore[misc]
+    """Three kernels, or one when it is compiled with the decoder layers."""
+
+    def forward(
+        self, scores: torch.Tensor, bias: torch.Tensor, scale: float, dtype: torch.dtype
+    ) -> torch.Tensor:
+        return torch.add(bias, scores, alpha=scale).softmax(-1).to(dtype)
+
+
 class PoolAttention:
     def __init__(self, pool: CellPool) -> None:
+        self.softmax = MaskedSoftmax()
         self._pool = pool
         self._biases: dict[tuple[int | None, int], torch.Tensor] = {}
 
@@ -46,12 +56,12 @@ class PoolAttention:
         # Heads that share keys become extra rows, so that the keys are read once and never copied.
         _, heads, count, width = query.shape
         rows = query.reshape(len(keys), -1, width)
-        bias = self._bias(layer.reach, heads // len(keys))
+        few = query.is_cuda and count <= _FEW_TOKENS
+        bias = self._bias(layer.reach, heads // len(keys), torch.float32 if few else rows.dtype)
         scale = width**-0.5 if scaling is None else scaling
-        if query.is_cuda and count <= _FEW_TOKENS:
+        if few:
             wide = {} if rows.dtype == torch.float32 else {"out_dtype": torch.float32}
-            scores = torch.add(bias, torch.bmm(rows, keys.mT, **wide), alpha=scale)
-            mixed = scores.softmax(-1).to(values.dtype) @ values
+            mixed = self.softmax(torch.bmm(rows, keys.mT, **wide), bias, scale, rows.dtype) @ values
         else:
             mixed = scaled_dot_product_attention(
                 rows[None], keys[None], values[None], bias, scale=scale
@@ -62,10 +72,9 @@ class PoolAttention:
         span = self._span
         return tensor[:, span] if isinstance(span, slice) else tensor.index_select(1, span)
 
-    def _bias(self, reach: int | None, group: int) -> torch.Tensor:
+    def _bias(self, reach: int | None, group: int, dtype: torch.dtype) -> torch.Tensor:
         if (reach, group) not in self._biases:
             cells, own = self._pool.tags[self._span], self._tags
             visible = (cells <= own) & (cells > own - (reach or 1 << 31)) & (cells >= 0)
-            dtype = self._pool.layers[0].keys.dtype
             self._biases[reach, group] = visible.to(dtype).log().repeat(group, 1)
         return self._biases[reach, group]

@@ -67,7 +67,11 @@ class StepGraphs:
             return
         self._tuned = True
         before = self._time_one_token()
-        self._compiled = [torch.compile(layer.forward, dynamic=False) for layer in self._layers]
+        # A part with no weights is the softmax, whose length follows the bucket.
+        self._compiled = [
+            torch.compile(layer.forward, dynamic=not list(layer.parameters()))
+            for layer in self._layers
+        ]
         self._forget_single_steps()
         with contextlib.suppress(
             Exception

@@ -19,11 +19,11 @@ class PackedRunner:
         self.graphs: StepGraphs | None = None
         self._model = model
         self._pool = pool
-        self._attention = PoolAttention(pool)
+        self.attention = PoolAttention(pool)
         self._rotations: list[Rotation] = []
         name = f"inglenook{uuid.uuid4().int}"
         # Left to torch.compile, each layer's index into the pool would need a compile of its own.
-        AttentionInterface.register(name, torch.compiler.disable(self._attention.__call__))
+        AttentionInterface.register(name, torch.compiler.disable(self.attention.__call__))
         model.set_attn_implementation(name)
 
     def forward(self, chunks: Sequence[Chunk], meanwhile: Callable[[], None] = nothing) -> Logits:
@@ -54,7 +54,7 @@ class PackedRunner:
         """One pass over rows of tokens, positions, cells and tags. 0 wants every token's logits."""
         tokens, positions, cells, tags = inputs
         with torch.no_grad():
-            self._attention.begin(cells, tags, span)
+            self.attention.begin(cells, tags, span)
             output = self._model(
                 input_ids=tokens[None],
                 position_ids=positions[None],

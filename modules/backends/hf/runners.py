@@ -98,6 +98,7 @@ def _packed(
         runner.truncate(0, 0)
         names = model._no_split_modules or ()
         blocks = [module for module in model.modules() if type(module).__name__ in names]
+        blocks.append(runner.attention.softmax)
         try:
             runner.graphs = StepGraphs(runner.run, pool, blocks, info.vocabulary.size)
         except RuntimeError as error:

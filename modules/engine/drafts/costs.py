@@ -29,9 +29,9 @@ class StepCosts:
         size = _size(tokens)
         return self._costs[size] * max(1, tokens / size)
 
-    def learn(self, tokens: int, seconds: float) -> None:
-        if tokens == 1:
-            self._singles.append(seconds)
+    def learn(self, tokens: int, seconds: float, *, drafted: bool) -> None:
+        if not drafted:
+            self._singles.append(seconds / self.of(tokens))
         elif tokens <= SIZES[-1] and (single := self.single_seconds):
             self._add(_size(tokens), seconds / single)
         self._steps += 1

@@ -51,5 +51,6 @@ class Drafter:
             if self._model:
                 self._model.learn(self._modelled, reply.trail[length:])
         if self._open:
-            self._costs.learn(self._step_tokens, seconds)
+            drafted = self._step_tokens > len(self._open)
+            self._costs.learn(self._step_tokens, seconds, drafted=drafted)
         self._open, self._modelled = [], []
