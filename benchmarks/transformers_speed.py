@@ -69,7 +69,7 @@ def main() -> None:
         "Inglenook": lambda number: our_speed(ours, prompt(number), 32),
         "generate()": lambda number: generate_speed(bare, prompt(number), 32),
     }
-    report("transformers on the CPU, tokens a second", take_turns(turns, 20))
+    report("transformers on the CPU, tokens a second", take_turns(turns, 12))
     host.unload()
 
 

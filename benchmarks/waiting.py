@@ -87,7 +87,7 @@ def full_window() -> None:
         "median turn once full": [],
         "median turn before": [],
     }
-    pauses: Samples = {"longest pause": [], "median token time": []}
+    pauses: Samples = {"longest pause": [], "mean token time": []}
     with (
         tempfile.TemporaryDirectory() as data,
         inglenook(model_gguf(), window, Path(data), "--cache-disk=0") as ours,
@@ -115,7 +115,7 @@ def full_window() -> None:
             timed = chat(ours.port, [user(prose(number))], max_tokens=3 * window, **shifting)
             gaps = [after - before for before, after in itertools.pairwise(timed.arrivals)]
             pauses["longest pause"].append(max(gaps))
-            pauses["median token time"].append(statistics.median(gaps))
+            pauses["mean token time"].append(1 / timed.tokens_per_second)
         report("A reply three windows long: seconds", pauses)
 
 

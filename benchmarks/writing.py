@@ -16,7 +16,8 @@ from .rounds import choose_rows, report, take_turns
 from .servers import Running, inglenook, llama_server, ollama
 
 WINDOW = 4096
-NGRAM_MODES = ("ngram-simple", "ngram-mod", "ngram-map-k4v", "ngram-cache")
+# ngram-map-k4v and ngram-cache were slower than these on this work.
+NGRAM_MODES = ("ngram-simple", "ngram-mod")
 Start = Callable[[Path], contextlib.AbstractContextManager[Running]]
 
 
@@ -49,8 +50,18 @@ def prose_row() -> None:
         ).tokens_per_second
 
     starts = {"Inglenook": ours(), "llama-server": peer(), "without drafts": ours("--no-drafts")}
-    starts["llama-server, -fa off"] = peer("--flash-attn", "off")
     compare("Prose, sampled: tokens a second", starts, speed, 30)
+
+
+def long_chat_row() -> None:
+    def speed(server: Running, number: int) -> float:
+        asked = [user(f"{paste(0, 5200)}\n\nNever mind that. {prose(number)}")]
+        return chat(server.port, asked, max_tokens=32, seed=number).tokens_per_second
+
+    starts = {"Inglenook, --no-flash-attn": ours("--no-flash-attn"), "Inglenook": ours()}
+    compare(
+        "Prose after 1,200 tokens: tokens a second", starts | {"llama-server": peer()}, speed, 5
+    )
 
 
 def rewrite_row() -> None:
@@ -90,4 +101,10 @@ def memory_row() -> None:
 
 
 if __name__ == "__main__":
-    choose_rows(prose=prose_row, rewrite=rewrite_row, clients=clients_row, memory=memory_row)
+    choose_rows(
+        prose=prose_row,
+        long=long_chat_row,
+        rewrite=rewrite_row,
+        clients=clients_row,
+        memory=memory_row,
+    )

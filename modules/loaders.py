@@ -69,7 +69,14 @@ class Loader:
         return WorkerEngine(self.factory, model.path, options, prompt_cache)
 
 
-_LLAMA_CPP_ONLY = {"n_gpu_layers", "threads_batch", "cache_type", "flash_attn", "mlock", "no_mmap"}
+_LLAMA_CPP_ONLY = {
+    "n_gpu_layers",
+    "threads_batch",
+    "cache_type",
+    "no_flash_attn",
+    "mlock",
+    "no_mmap",
+}
 
 LOADERS = (
     Loader(

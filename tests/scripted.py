@@ -14,6 +14,7 @@ from modules.core.settings import LoadOptions
 from modules.engine.backend import Backend
 from modules.engine.vocabulary import PROBE, describe_vocabulary
 from modules.loaders import Loader
+from modules.worker import outbox
 
 CONTROL = {"<s>": 256, "</s>": 257, "<|turn|>": 258}
 BOS, END, TURN = CONTROL.values()
@@ -143,6 +144,7 @@ def load(path, options, on_progress):
 
     if "load" in (abort_on, hang_on):
         misbehave(b"load")
+    outbox.GATHER_SECONDS = 0  # All the text before a fault is then known to have been sent.
     made = backend(on_forward=misbehave, **settings)
     # A draft would run past the token at which the fault is to strike.
     return replace(made, can_draft=not (abort_on or hang_on))

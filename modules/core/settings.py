@@ -214,10 +214,10 @@ class LoadOptions(Settings):
         title="Cache type",
         description="q8_0 halves the window's memory and q4_0 quarters it, at a cost in accuracy.",
     )
-    flash_attn: bool = Field(
+    no_flash_attn: bool = Field(
         False,
-        title="Flash attention on any CPU",
-        description="On x86, read long prompts faster but write slower. Elsewhere it is on.",
+        title="No flash attention",
+        description="On an x86 CPU: much faster in a long chat, a little slower otherwise.",
     )
     cache_ram: int = Field(
         2000,

@@ -12,6 +12,7 @@ from .backend import Logits
 Indices = NDArray[np.intp]
 
 _BLOCK = 256
+_ROWS = 32
 
 
 @dataclass(slots=True)
@@ -57,16 +58,17 @@ def largest(values: Logits, count: int) -> Indices:
     """Where the `count` largest values are, largest first, the earlier of equal ones first."""
     if count >= (size := len(values)):
         return (-values).argsort(kind="stable")
-    if count * _BLOCK < len(values):
-        if short := -len(values) % _BLOCK:
+    if count * _ROWS < size:
+        if short := -size % _ROWS:
             values = np.concatenate([values, np.full(short, -np.inf, values.dtype)])
-        # `count` blocks each hold a value of at least this floor, so no other block is needed.
-        peaks = np.maximum.reduceat(values, np.arange(0, len(values), _BLOCK))
+        # One pass finds each column's peak. `count` columns each hold a value of at least this
+        # floor, so no other column is needed.
+        grid = values.reshape(_ROWS, -1)
+        peaks = np.maximum.reduce(grid)
         floor = peaks[peaks.argpartition(-count)[-count]]
-        (blocks,) = (peaks >= floor).nonzero()
-        (hits,) = (values.reshape(-1, _BLOCK).take(blocks, 0).ravel() >= floor).nonzero()
-        rows, columns = divmod(hits, _BLOCK)
-        near = blocks[rows] * _BLOCK + columns
+        (columns,) = (peaks >= floor).nonzero()
+        rows, at = divmod((grid.take(columns, 1) >= floor).ravel().nonzero()[0], len(columns) or 1)
+        near = rows * len(peaks) + columns[at]
         near = near[: near.searchsorted(size)]
     else:
         near = np.flatnonzero(values >= np.partition(values, -count)[-count])

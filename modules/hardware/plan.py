@@ -39,14 +39,6 @@ def plan_load(options: LoadOptions, trained_window: int | None, cores: int, on_g
     )
 
 
-def wants_flash_attention(processor: str, options: LoadOptions, *, on_gpu: bool) -> bool:
-    """On x86, llama.cpp's reads a long prompt a little faster, but then writes at half the speed.
-
-    A quantised cache cannot do without it.
-    """
-    return on_gpu or options.flash_attn or options.cache_type != "fp16" or processor != "x86_64"
-
-
 def torch_device(*, cpu_only: bool, cuda: bool, mps: bool) -> str:
     if cpu_only:
         return "cpu"

@@ -17,6 +17,7 @@ from ..engine.backend import Backend
 from ..engine.reply import Reply
 from ..engine.scheduler import Scheduler
 from .assembly import assemble
+from .outbox import Outbox
 from .wire import Answer, Cancel, Command, Failure, Forget, Load, Tokenize, Tokenized, Wire
 
 # Long enough that a client's next request usually comes first.
@@ -41,7 +42,7 @@ class Worker:
         self._wire = wire
         self._tasks: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._woken = threading.Event()
-        self._outbox: list[tuple[int, Event | InglenookError]] = []
+        self._outbox = Outbox(wire)
         self._replies: dict[int, Reply] = {}
         self._answered = False
         self._loaded = False
@@ -68,13 +69,8 @@ class Worker:
         while self._scheduler.busy or not self._tasks.empty():
             while not self._tasks.empty():
                 self._tasks.get()()
-            self._scheduler.step(meanwhile=self._send_events)
-        self._send_events()
-
-    def _send_events(self) -> None:
-        for call, event in self._outbox:
-            self._wire.send(call, Failure.of(event) if isinstance(event, InglenookError) else event)
-        self._outbox.clear()
+            self._scheduler.step(meanwhile=self._outbox.send_due)
+        self._outbox.send_due()
 
     def _rest(self) -> None:
         """Until a task comes: save caches, a little at a time, and much later tune the back end."""
@@ -130,4 +126,4 @@ class Worker:
     def _emit(self, call: int, event: Event | InglenookError) -> None:
         if isinstance(event, Finished | InglenookError):
             self._answered |= self._replies.pop(call).begun
-        self._outbox.append((call, event))
+        self._outbox.put(call, event)

@@ -1,7 +1,5 @@
 """Our loop says what each library's own does, token for token."""
 
-import platform
-
 import pytest
 
 from tests import real_models
@@ -41,9 +39,7 @@ def test_transformers(open_backend, kind):
 def test_llama_cpp(open_backend, kind):
     from llama_cpp import Llama
 
-    model = Llama(
-        str(real_models.gguf(REAL[kind])), flash_attn=platform.machine() != "x86_64", verbose=False
-    )
+    model = Llama(str(real_models.gguf(REAL[kind])), flash_attn=True, verbose=False)
     for text in PROMPTS:
         prompt, tokens, said = ours(open_backend(f"gguf:{kind}"), text)
         assert prompt == model.tokenize(text.encode())

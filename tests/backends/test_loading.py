@@ -53,6 +53,12 @@ def test_a_quantised_cache_answers(load, chat_gguf, cache_type):
     assert say(load(chat_gguf, cache_type=cache_type)).strip()
 
 
+def test_flash_attention_can_be_turned_off_unless_the_cache_needs_it(load, chat_gguf):
+    assert "Paris" in say(load(chat_gguf, no_flash_attn=True))
+    with pytest.raises(LoadError, match=r"flash.*--cache-type fp16"):
+        load(chat_gguf, no_flash_attn=True, cache_type="q8_0")
+
+
 def test_a_draft_model_of_another_vocabulary_is_refused(load, chat_gguf):
     with pytest.raises(LoadError, match=r"vocabulary \(1,024 tokens\) is not the main model's"):
         load(chat_gguf, model_draft=str(tiny_models.gguf("grouped")))

@@ -2,7 +2,7 @@ import pytest
 
 from modules.core.settings import LoadOptions
 from modules.hardware.llama_report import where_it_runs
-from modules.hardware.plan import plan_load, torch_device, torch_number_type, wants_flash_attention
+from modules.hardware.plan import plan_load, torch_device, torch_number_type
 
 
 @pytest.mark.parametrize(
@@ -74,11 +74,3 @@ sched_reserve:  CUDA_Host compute buffer size =    24.01 MiB"""
 )
 def test_the_place_comes_from_the_log(log, device, mebibytes):
     assert where_it_runs(log.splitlines()) == (device, mebibytes * 2**20)
-
-
-def test_flash_attention_is_off_only_where_it_was_measured_to_cost():
-    assert not wants_flash_attention("x86_64", LoadOptions(), on_gpu=False)
-    for options in (LoadOptions(cache_type="q8_0"), LoadOptions(flash_attn=True)):
-        assert wants_flash_attention("x86_64", options, on_gpu=False)
-    assert wants_flash_attention("x86_64", LoadOptions(), on_gpu=True)
-    assert wants_flash_attention("arm64", LoadOptions(), on_gpu=False)

@@ -12,7 +12,7 @@ from torch.nn.functional import scaled_dot_product_attention
 from .pool import CellPool
 
 # Up to this many tokens, CUDA's fused kernel leaves most of the GPU idle: it does not split keys.
-_FEW_TOKENS = 32
+_FEW_TOKENS = 64
 
 
 class MaskedSoftmax(torch.nn.Module):  # type: ignore[misc]

@@ -2,7 +2,6 @@
 
 import ctypes
 import os
-import platform
 from pathlib import Path
 
 import llama_cpp
@@ -16,7 +15,7 @@ from ...engine.drafts.costs import SIZES
 from ...engine.seq2seq import EncoderDecoder
 from ...hardware.cores import usable_cores
 from ...hardware.llama_report import where_it_runs
-from ...hardware.plan import Plan, plan_load, wants_flash_attention
+from ...hardware.plan import Plan, plan_load
 from .log import NativeLog
 from .runner import LlamaRunner
 from .states import LlamaStates
@@ -46,7 +45,7 @@ def load(path: Path, options: LoadOptions, on_progress: OnProgress) -> Backend:
     if on_gpu:
         # Gathering each slot's cells costs CUDA a tenth of its speed, and saves it little.
         os.environ.setdefault("LLAMA_KV_ROWS_DISABLE", "1")
-    flash = wants_flash_attention(platform.machine(), options, on_gpu=on_gpu)
+    flash = not options.no_flash_attn
     context = _make_context(model, plan, slots, options.cache_type, flash)
     if not context:
         raise LoadError(
@@ -90,7 +89,7 @@ def load(path: Path, options: LoadOptions, on_progress: OnProgress) -> Backend:
         states=None if has_encoder else LlamaStates(context, decoder, kind),
         shift=decoder.shift if info.can_shift else None,
         can_draft=can_draft,
-        crowds=not flash,
+        crowds=not (flash or on_gpu),
     )
 
 

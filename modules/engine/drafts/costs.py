@@ -5,11 +5,16 @@ import statistics
 from collections import deque
 from collections.abc import Callable, Sequence
 
-SIZES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
+import numpy as np
+
+SIZES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 64)
 _SAMPLES = 5
-_RETRY_EVERY = 500
-# The chances are estimates, so a draft must promise more than to break even.
-_MARGIN = 1.05
+# A size that was timed at a bad moment would otherwise never be tried again.
+_FORGET_AFTER_STEPS = 2000
+# What one more token is hoped to cost, past the largest step that has been timed.
+_HOPE = 0.12
+# The chances and costs are estimates, so a draft must promise more than to break even.
+_MARGIN = 1.1
 
 
 class StepCosts:
@@ -17,9 +22,9 @@ class StepCosts:
 
     def __init__(self) -> None:
         self._singles: deque[float] = deque(maxlen=_SAMPLES)
-        self._samples = {size: deque([_hope(size)], maxlen=_SAMPLES) for size in SIZES}
-        self._costs = {size: _hope(size) for size in SIZES}
+        self._samples: dict[int, deque[tuple[int, float]]] = {}
         self._steps = 0
+        self._estimate()
 
     @property
     def single_seconds(self) -> float | None:
@@ -30,19 +35,27 @@ class StepCosts:
         return self._costs[size] * max(1, tokens / size)
 
     def learn(self, tokens: int, seconds: float, *, drafted: bool) -> None:
+        self._steps += 1
         if not drafted:
             self._singles.append(seconds / self.of(tokens))
-        elif tokens <= SIZES[-1] and (single := self.single_seconds):
-            self._add(_size(tokens), seconds / single)
-        self._steps += 1
-        # A size that was timed at a bad moment would never be tried again.
-        if self._steps % _RETRY_EVERY == 0:
-            for size in SIZES:
-                self._add(size, _hope(size))
+        elif single := self.single_seconds:
+            size = _size(tokens)
+            samples = self._samples.setdefault(size, deque(maxlen=_SAMPLES))
+            # A step of a size in between is counted as if it had been filled up.
+            samples.append((self._steps, 1 + (seconds / single - 1) * (size - 1) / (tokens - 1)))
+        if drafted or self._steps % _FORGET_AFTER_STEPS == 0:
+            self._estimate()
 
-    def _add(self, size: int, cost: float) -> None:
-        self._samples[size].append(cost)
-        self._costs[size] = max(1, statistics.median(self._samples[size]))
+    def _estimate(self) -> None:
+        known = {1: 1.0}
+        for size, samples in sorted(self._samples.items()):
+            if self._steps - samples[-1][0] < _FORGET_AFTER_STEPS:
+                known[size] = max(1, statistics.median(cost for _, cost in samples))
+        between = np.interp(SIZES, list(known), list(known.values())).tolist()
+        self._costs: dict[int, float] = {
+            size: cost + _HOPE * max(0, size - max(known))
+            for size, cost in zip(SIZES, between, strict=True)
+        }
 
 
 def best_length(
@@ -62,7 +75,3 @@ def best_length(
 
 def _size(tokens: int) -> int:
     return SIZES[min(bisect.bisect_left(SIZES, tokens), len(SIZES) - 1)]
-
-
-def _hope(size: int) -> float:
-    return 1 + 0.12 * (size - 1)

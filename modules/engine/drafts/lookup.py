@@ -4,7 +4,7 @@ import bisect
 from dataclasses import dataclass
 
 # How often a match of each length goes on for one more token, until we have seen for ourselves.
-_FIRST_GUESSES = {1: 0.1, 2: 0.25, 3: 0.4, 4: 0.5, 6: 0.65, 8: 0.75, 12: 0.85, 16: 0.9, 32: 0.95}
+_FIRST_GUESSES = {1: 0.1, 2: 0.25, 3: 0.4, 4: 0.5, 6: 0.65, 8: 0.75, 12: 0.85, 16: 0.93, 32: 0.98}
 _LENGTHS = tuple(_FIRST_GUESSES)
 _MEMORY = 40
 
@@ -47,7 +47,9 @@ class MatchOdds:
     def learn(self, match: Match, drawn: str) -> None:
         for ahead, (guess, token) in enumerate(zip(match.sequel, map(ord, drawn), strict=False)):
             bucket = _bucket(match.length + ahead)
-            self._odds[bucket] += ((guess == token) - self._odds[bucket]) / _MEMORY
+            # A long match seldom fails, so it takes more cases to tell how seldom.
+            memory = max(_MEMORY, 6 * _LENGTHS[bucket])
+            self._odds[bucket] += ((guess == token) - self._odds[bucket]) / memory
             if guess != token:
                 break
 
