@@ -93,7 +93,7 @@ class Scheduler:
 
     def _admit(self) -> None:
         # A reply that has filled the window could hold it for ever, so at each shift it queues.
-        if self._waiting and self._overstaying and self._overstaying in self._running:
+        if self._waiting and self._overstaying in self._running:
             self._end(self._overstaying)
             self._waiting.append(self._overstaying)
         for reply in list(self._waiting):
@@ -156,9 +156,8 @@ class Scheduler:
         drafts = {}
         if self._drafter and not readers and writers:
             drafts = self._drafter.propose(writers, min(budget, self.slots.spare))
-        if (
-            writers or self._ahead in self._running
-        ):  # Somebody would be kept waiting by a long step.
+        # A long step would keep somebody waiting.
+        if writers or self._ahead in self._running:
             budget = min(budget, max(WORTH_KEEPING, self._info.batch_size // 4))
         turns = [self._turn(reply, 1, drafts.get(reply, ())) for reply in writers]
         for place, reply in enumerate(readers):

@@ -151,7 +151,6 @@ class Slots:
             # All of a cache is copied, however little of it is then kept.
             if reuse.total - len(slot.tokens) < max(WORTH_KEEPING, len(held.tokens) // 50):
                 continue
-            saved = source if isinstance(source, Entry) else None
             state = (
                 states.save(source.index) if isinstance(source, Slot) else self._cache.fetch(source)
             )
@@ -163,8 +162,8 @@ class Slots:
                 slot.shifted_at = held.exact if held.exact < len(held.tokens) else None
                 self._trim(slot, reuse)
                 return
-            if saved:
-                self._cache.drop(saved)
+            if isinstance(source, Entry):
+                self._cache.drop(source)
 
     def _park(self, slot: Slot) -> bool:
         """Copy a slot's cache to RAM. Returns whether the slot can now be emptied without loss."""
