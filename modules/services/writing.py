@@ -49,9 +49,8 @@ class Writing:
         if self._stream:
             self._stream.cancel()
 
-    def wait(self, timeout: float | None = None) -> Draft:
+    def wait(self, timeout: float | None = None) -> None:
         self._thread.join(timeout)
-        return self.draft
 
     def _run(self) -> None:
         try:

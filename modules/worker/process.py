@@ -44,13 +44,9 @@ class WorkerProcess:
         self._draining = threading.Thread(target=self._drain, name="worker output", daemon=True)
         self._draining.start()
 
-    @property
-    def pid(self) -> int:
-        return self._child.pid
-
     def resident_bytes(self) -> int:
         try:
-            return psutil.Process(self.pid).memory_info().rss
+            return psutil.Process(self._child.pid).memory_info().rss
         except psutil.Error:
             return 0
 
