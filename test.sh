@@ -58,7 +58,11 @@ step import-linter
 "$python" .venv/bin/lint-imports
 step shellcheck
 .venv/bin/shellcheck ./*.sh scripts/*.sh .ci/run
+if command -v actionlint >/dev/null; then
+    step actionlint
+    PATH="$PWD/.venv/bin:$PATH" actionlint
+fi
 step Biome
 biome check --error-on-warnings
 step pytest
-exec "$python" -m pytest "$@"
+exec "$python" -m pytest --numprocesses 2 --dist worksteal "$@"
