@@ -1,6 +1,7 @@
 """What to install on a machine, as pure functions. Sources come best first."""
 
 import hashlib
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,6 +22,8 @@ class Prebuilt:
     """A wheel from one of the maker's indexes or, with no variant, from pip's usual one."""
 
     variant: str = ""
+    # The part of a version after its plus sign, which names a build wherever it is kept.
+    label: str = ""
 
 
 @dataclass(frozen=True)
@@ -40,23 +43,20 @@ def torch_obstacle(machine: Machine) -> str | None:
     if machine.system != "Darwin":
         return None
     if not _is_apple_silicon(machine):
-        return (
-            "PyTorch has no current build for Intel Macs. Use GGUF models, or on Apple silicon, "
-            "delete .venv and start again with an arm64 Python."
-        )
+        return "PyTorch has no current build for Intel Macs. Use GGUF models."
     if machine.macos < (14,):
-        return "PyTorch needs macOS 14 or later. Use GGUF models, or update macOS."
+        return "PyTorch needs macOS 14. Use GGUF models, or run `softwareupdate --install --all`."
     return None
 
 
 def torch_sources(machine: Machine, nvidia: Nvidia | None) -> list[Prebuilt]:
     if machine.system != "Linux":
         return [Prebuilt()]
-    # The usual Linux wheel is for CUDA 13. It runs on a CPU too, but takes several GB.
+    # The usual Linux wheel is for CUDA 13, and brings several GB that only a GPU could use.
     if nvidia is None or nvidia.driver_cuda < (12,):
-        return [Prebuilt("cpu"), Prebuilt()]
+        return [Prebuilt("cpu"), Prebuilt(label="cpu")]
     if nvidia.driver_cuda < (13,) or not _serves(13, nvidia):
-        return [Prebuilt("cu126"), Prebuilt()]
+        return [Prebuilt("cu126"), Prebuilt(label="cu126")]
     return [Prebuilt()]
 
 
@@ -85,6 +85,22 @@ def cuda_sources(nvidia: Nvidia) -> list[Source]:
         and _serves(major, nvidia)
     ]
     return wheels[:1] + ([Compiled("-DGGML_CUDA=on")] if nvidia.has_compiler else [])
+
+
+def wants_gpu(source: Source) -> bool:
+    text = source.variant if isinstance(source, Prebuilt) else source.cmake_args
+    return text.startswith(("metal", "cu")) or bool(
+        re.search(r"GGML_(METAL|CUDA)=(on|1)", text, re.I)
+    )
+
+
+def llama_cpp_cuda_obstacle(nvidia: Nvidia) -> str:
+    """Why GGUF models will not use these cards, once set-up has fallen back to the CPU."""
+    if cuda_sources(nvidia):
+        return "no CUDA build could be installed, for the reasons above"
+    if nvidia.driver_cuda < CUDA_WHEELS[-1]:
+        return "the NVIDIA driver is too old. Update it"
+    return "no CUDA wheel suits this machine, and there is no nvcc. Install the CUDA Toolkit"
 
 
 def build_key(pin: str, machine: Machine, nvidia: Nvidia | None, cmake_args: str) -> str:

@@ -43,17 +43,19 @@ class Commands:
     log: Path
     # Children inherit the lock, so one that outlives us still keeps a second start out.
     lock: int
+    variables: Mapping[str, str]
 
     def run(
         self, command: Sequence[str | Path], variables: Mapping[str, str] | None = None
     ) -> None:
+        """`variables` are added to those of every command."""
         with self.log.open("ab", buffering=0) as log:
             log.write(os.fsencode(f"\n$ {shlex.join(map(str, command))}\n"))
             start = log.tell()
             try:
                 child = subprocess.Popen(
                     command,
-                    env={**os.environ, **(variables or {})},
+                    env={**self.variables, **(variables or {})},
                     stdin=subprocess.DEVNULL,  # A prompt piped to `run` is for the app.
                     stdout=log,
                     stderr=log,

@@ -1,6 +1,7 @@
 """The .venv folder: make it, mend it, and record which steps are finished."""
 
 import fcntl
+import os
 import shutil
 import sys
 import venv
@@ -13,8 +14,8 @@ from .commands import Commands, SetupError, say
 
 PYTHON = f"python{sys.version_info.major}.{sys.version_info.minor}"
 IS_THIS_PYTHON = (
-    "import sys; "
-    f"sys.exit(sys.prefix == sys.base_prefix or sys.version_info[:2] != {sys.version_info[:2]})"
+    "import os, sys; sys.exit(sys.prefix == sys.base_prefix or "
+    f"(sys.version_info[:2], os.uname().machine) != {(sys.version_info[:2], os.uname().machine)})"
 )
 
 
@@ -59,7 +60,7 @@ class Environment:
         self.python("-m", "pip", *arguments, variables={**settings, **(variables or {})})
 
     def remove(self, package: str) -> None:
-        if any(self._packages.glob(f"{package.replace('-', '_')}-*.dist-info")):
+        if any(self.packages.glob(f"{package.replace('-', '_')}-*.dist-info")):
             self.pip("uninstall", "--yes", package)
 
     def mend(self) -> None:
@@ -69,15 +70,15 @@ class Environment:
         except SetupError:
             self._create()
         # pip counts a package that it was cut off from as installed. It writes these files last.
-        for metadata in self._packages.glob("*.dist-info"):
+        for metadata in self.packages.glob("*.dist-info"):
             if not all((metadata / name).is_file() for name in ("INSTALLER", "RECORD")):
                 shutil.rmtree(metadata)
-        if not any(self._packages.glob("pip-*.dist-info")):
+        if not any(self.packages.glob("pip-*.dist-info")):
             self.python("-m", "ensurepip", "--default-pip")
 
     @property
-    def _packages(self) -> Path:
-        return self.folder / "lib" / PYTHON / "site-packages"
+    def packages(self) -> Path:
+        return packages_of(self.folder)
 
     def _create(self) -> None:
         say(f"Creating {self.folder} with {PYTHON}")
@@ -87,12 +88,16 @@ class Environment:
         venv.create(self.folder, symlinks=True)
 
 
+def packages_of(folder: Path) -> Path:
+    return folder / "lib" / PYTHON / "site-packages"
+
+
 def records_of(folder: Path) -> Records:
     return Records(folder / "inglenook-setup")
 
 
 @contextmanager
-def claim(folder: Path) -> Iterator[Environment]:
+def claim(folder: Path, variables: Mapping[str, str]) -> Iterator[Environment]:
     records = records_of(folder)
     records.folder.mkdir(parents=True, exist_ok=True)
     with (records.folder / "lock").open("w") as lock:
@@ -101,4 +106,5 @@ def claim(folder: Path) -> Iterator[Environment]:
         except BlockingIOError:
             say("Waiting for another start to finish setting up")
             fcntl.flock(lock, fcntl.LOCK_EX)
-        yield Environment(folder, records, Commands(records.folder / "setup.log", lock.fileno()))
+        commands = Commands(records.folder / "setup.log", lock.fileno(), variables)
+        yield Environment(folder, records, commands)

@@ -1,17 +1,24 @@
 """Bring .venv up to date, then become the app. setup.sh calls this with a suitable Python."""
 
 import os
+import re
 import signal
 import sys
+from collections.abc import Collection, Sequence
 from pathlib import Path
+
+from modules.hardware import toolchain
+from modules.hardware.asking import ask
 
 from . import choices
 from .commands import SetupError, say
-from .engines import Engine, LlamaCpp, Torch
-from .environment import claim, records_of
+from .engine import Engine
+from .environment import claim, packages_of, records_of
 from .libraries import Libraries
-from .machine import probe_machine
+from .llama_engine import LlamaCpp
+from .machine import Machine, probe_machine
 from .pins import TEST_TOOLS, read_pins, without_marker
+from .torch_engine import Torch
 
 ROOT = Path(__file__).resolve().parents[1]
 VENV = ROOT / ".venv"
@@ -19,20 +26,23 @@ VENV = ROOT / ".venv"
 Step = Libraries | Engine
 
 
-def plan() -> tuple[Libraries, list[Engine]]:
-    machine = probe_machine()
+def plan(machine: Machine, repairs: Collection[str]) -> tuple[Libraries, list[Engine]]:
     lock = ROOT / choices.requirements_file(machine)
     pins = read_pins(lock)
     llama_cpp = LlamaCpp(
         without_marker(pins.pop(LlamaCpp.package)),
         machine,
+        packages_of(VENV),
+        repair=LlamaCpp.name in repairs,
         index=os.environ.get("INGLENOOK_LLAMA_CPP_INDEX") or choices.LLAMA_CPP_INDEX,
-        cmake_args=os.environ.get("CMAKE_ARGS", "").strip(),
+        cmake_args=toolchain.users_cmake_args(os.environ),
         wheels=choices.cache_folder(machine.system, os.environ, Path.home()) / "wheels",
     )
     torch = Torch(
         without_marker(pins.pop(Torch.package)),
         machine,
+        packages_of(VENV),
+        repair=Torch.name in repairs,
         index=os.environ.get("INGLENOOK_TORCH_INDEX") or choices.TORCH_INDEX,
         lock=lock,
         sentencepiece=pins.pop("sentencepiece"),
@@ -40,35 +50,52 @@ def plan() -> tuple[Libraries, list[Engine]]:
     return Libraries("libraries", list(pins.values())), [torch, llama_cpp]
 
 
-def finish(steps: list[Step]) -> None:
+def finish(steps: list[Step], machine: Machine) -> None:
     records = records_of(VENV)
     venv_runs = Path(sys.prefix).resolve() == VENV.resolve()
     if venv_runs and all(step.is_finished(records) for step in steps):
         return
-    with claim(VENV) as environment:
+    variables = dict(os.environ)
+    if machine.system == "Darwin":
+        variables = toolchain.cleaned(variables, ask("conda", "info", "--base"))
+    with claim(VENV, variables) as environment:
         environment.mend()
         for step in steps:
             if not step.is_finished(records):
                 step.run(environment)
 
 
-def set_up(for_tests: bool) -> None:
-    records = records_of(VENV)
-    libraries, engines = plan()
+def set_up(for_tests: bool, repairs: Collection[str]) -> None:
+    records, machine = records_of(VENV), probe_machine()
+    libraries, engines = plan(machine, repairs)
     steps: list[Step] = [libraries, *engines]
     if for_tests:
         steps.append(Libraries("tools", list(read_pins(ROOT / TEST_TOOLS).values())))
         records.erase("*.tried")
-    finish(steps)
+    finish(steps, machine)
     if for_tests and any(engine.failure(records) for engine in engines):
         raise SystemExit("The tests need both engines.")
 
 
-def main(purpose: str, *arguments: str) -> None:
+def take_repairs(words: Sequence[str]) -> tuple[set[str], list[str]]:
+    """The engines that --repair or --repair=ENGINE names, and the arguments that are the app's."""
+    engines, repairs, rest = {LlamaCpp.name, Torch.name}, set[str](), list[str]()
+    for word in words:
+        if "--" in rest or not (flag := re.fullmatch(r"(?:--|[–—])repair(?:=(.*))?", word)):
+            rest.append(word)
+        elif flag[1] is None or flag[1] in engines:
+            repairs |= {flag[1]} if flag[1] else engines
+        else:
+            raise SystemExit(f"There is no engine {flag[1]!r}. Use {' or '.join(sorted(engines))}.")
+    return repairs, rest
+
+
+def main(purpose: str, *words: str) -> None:
+    repairs, arguments = take_repairs(words)
     # Either signal must also end the pip that is running.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        set_up(for_tests=purpose == "tests")
+        set_up(for_tests=purpose == "tests", repairs=repairs)
     except KeyboardInterrupt:
         say("\nSet-up was stopped. Start again to go on from here.")
         raise SystemExit(130) from None

@@ -4,9 +4,10 @@ import ctypes
 import platform
 import re
 import shutil
-import subprocess
 from dataclasses import dataclass
 from pathlib import Path
+
+from modules.hardware.asking import ask, read, version_in
 
 Version = tuple[int, ...]
 
@@ -34,12 +35,13 @@ class Nvidia:
 
 def probe_machine() -> Machine:
     """Quick enough for every start."""
-    system, architecture = platform.system(), platform.machine()
+    system, architecture = ask("uname", "-sm").split() or (platform.system(), platform.machine())
     if system == "Darwin":
-        cpu = _output("/usr/sbin/sysctl", "-n", "machdep.cpu.brand_string").strip()
-        return Machine(system, architecture, cpu, macos=_version(platform.mac_ver()[0]))
-    cpuinfo = Path("/proc/cpuinfo")
-    cpu, instructions = parse_cpuinfo(cpuinfo.read_text() if cpuinfo.exists() else "")
+        sysctl = shutil.which("sysctl") or "/usr/sbin/sysctl"
+        cpu = ask(sysctl, "-n", "machdep.cpu.brand_string")
+        macos = version_in(ask(sysctl, "-n", "kern.osproductversion"))
+        return Machine(system, architecture, cpu, macos=macos)
+    cpu, instructions = parse_cpuinfo(read(Path("/proc/cpuinfo")))
     return Machine(system, architecture, cpu, instructions, libc=" ".join(platform.libc_ver()))
 
 
@@ -52,28 +54,26 @@ def parse_cpuinfo(text: str) -> tuple[str, frozenset[str]]:
     return first("model name|CPU part"), frozenset(filter(INSTRUCTIONS.match, flags))
 
 
-def probe_nvidia() -> Nvidia | None:
+def has_developer_tools() -> bool:
+    return bool(folder := ask("xcode-select", "-p")) and Path(folder).is_dir()
+
+
+def cuda_libraries(packages: Path) -> list[Path]:
+    """The CUDA runtime that came with torch. It serves llama.cpp as well."""
+    return sorted(packages.glob("nvidia/*/lib/lib*.so.*"))
+
+
+def probe_nvidia(packages: Path) -> Nvidia | None:
     """Waking the driver can take seconds, so ask only when an engine is to be installed."""
-    driver = re.search(r"CUDA[A-Z ]* Version: *([\d.]+)", _output("nvidia-smi"))
-    cards = _output("nvidia-smi", "--query-gpu=compute_cap", "--format=csv,noheader")
-    capabilities = tuple(map(_version, re.findall(r"^\d+\.\d+", cards, re.MULTILINE)))
+    driver = re.search(r"CUDA[A-Z ]* Version: *([\d.]+)", ask("nvidia-smi"))
+    cards = ask("nvidia-smi", "--query-gpu=compute_cap", "--format=csv,noheader")
+    capabilities = tuple(map(version_in, re.findall(r"^\d+\.\d+", cards, re.MULTILINE)))
     if not driver or not capabilities:
         return None
-    runtimes = frozenset(major for major in (11, 12, 13) if _loads(f"libcudart.so.{major}"))
-    return Nvidia(_version(driver[1]), capabilities, runtimes, bool(shutil.which("nvcc")))
-
-
-def _version(text: str) -> Version:
-    return tuple(map(int, re.findall(r"\d+", text)))
-
-
-def _output(*command: str) -> str:
-    try:
-        return subprocess.check_output(
-            command, stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL, text=True, timeout=30
-        )
-    except (OSError, subprocess.SubprocessError):
-        return ""
+    borrowed = {path.name for path in cuda_libraries(packages)}
+    names = {major: f"libcudart.so.{major}" for major in (11, 12, 13)}
+    runtimes = frozenset(major for major, name in names.items() if name in borrowed or _loads(name))
+    return Nvidia(version_in(driver[1]), capabilities, runtimes, bool(shutil.which("nvcc")))
 
 
 def _loads(library: str) -> bool:

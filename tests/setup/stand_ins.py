@@ -26,9 +26,18 @@ print(json.dumps(report))
 sys.exit(int(os.environ.get("APP_STATUS", 0)))
 """
 
+COMPILED = "import os; ORIGIN = 'compiled'; GPUS = 'VIRTUAL_MAC' not in os.environ"
+
+SURVEY = """
+import types, {0}
+
+def survey():
+    return types.SimpleNamespace(gpus=getattr({0}, "GPUS", 0))
+"""
+
 # A build back end that notes each compile, and can fail or wait on request.
 BACKEND = """
-import os, pathlib, shutil, time, zipfile
+import json, os, pathlib, shutil, time, zipfile
 
 def prepare_metadata_for_build_wheel(folder, config_settings=None):
     zipfile.ZipFile(next(pathlib.Path().glob("*.whl"))).extractall(folder)
@@ -37,6 +46,7 @@ def prepare_metadata_for_build_wheel(folder, config_settings=None):
 def build_wheel(folder, config_settings=None, metadata_directory=None):
     with open(os.environ["COMPILES"], "a") as compiles:
         print(os.environ["CMAKE_ARGS"], file=compiles)
+    pathlib.Path(os.environ["COMPILES"] + ".json").write_text(json.dumps(dict(os.environ)))
     print("[1/2] Building ggml.c", flush=True)
     while os.path.exists(os.environ["HOLD"]):
         time.sleep(0.05)
@@ -67,12 +77,25 @@ class Checkout:
         self.hold = base / "hold"
         self.cwd.mkdir()
         shutil.copytree(ROOT / "scripts", self.root / "scripts")
+        for name in (
+            "__init__.py",
+            "hardware/asking.py",
+            "hardware/mach_o.py",
+            "hardware/toolchain.py",
+        ):
+            (self.root / "modules" / name).parent.mkdir(exist_ok=True)
+            shutil.copy(ROOT / "modules" / name, self.root / "modules" / name)
+        for backend, module in (("llamacpp", "llama_cpp"), ("hf", "torch")):
+            (self.root / "modules/backends" / backend).mkdir(parents=True)
+            (self.root / "modules/backends" / backend / "survey.py").write_text(
+                SURVEY.format(module)
+            )
         for name in ("start_linux.sh", "start_macos.sh", "test.sh"):
             shutil.copy(ROOT / name, self.root)
         (self.root / "server.py").write_text(SERVER)
         self.pin("kindling==1.0")
         self.publish("usual", "kindling")
-        self.publish("usual", "torch")
+        self.publish("usual", "torch", version="1.0+cpu")
         self.publish("usual", "sentencepiece")
         self._publish_source()
         self.program("nvidia-smi", "exit 9")
@@ -121,7 +144,7 @@ class Checkout:
         write_wheel(folder, package, package.replace("-cpp-python", "_cpp"), code, version)
         _list_files(folder)
 
-    def publish_prebuilt(self, code="ORIGIN = 'prebuilt'"):
+    def publish_prebuilt(self, code="ORIGIN = 'prebuilt'; GPUS = 1"):
         best = choices.llama_cpp_sources(probe_machine(), None, "")[0]
         self.publish(f"maker/{best.variant}", "llama-cpp-python", code)
 
@@ -129,7 +152,7 @@ class Checkout:
         source, folder = self.base / "source", self.base / "indexes/usual/llama-cpp-python"
         source.mkdir()
         folder.mkdir()
-        write_wheel(source, "llama-cpp-python", "llama_cpp", "ORIGIN = 'compiled'")
+        write_wheel(source, "llama-cpp-python", "llama_cpp", COMPILED)
         (source / "backend.py").write_text(BACKEND)
         (source / "pyproject.toml").write_text(
             '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]'

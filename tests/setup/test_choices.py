@@ -53,17 +53,31 @@ def test_llama_cpp_sources(machine, nvidia, sources):
 @pytest.mark.parametrize(
     ("machine", "nvidia", "variants"),
     [
-        (PC, None, ["cpu", ""]),
-        (PC, Nvidia((11, 4), ((7, 0),)), ["cpu", ""]),
+        (PC, None, ["cpu", "+cpu"]),
+        (PC, Nvidia((11, 4), ((7, 0),)), ["cpu", "+cpu"]),
         (PC, H100, [""]),
-        (PC, OLD_DRIVER, ["cu126", ""]),
-        (PC, WITH_A_PASCAL_CARD, ["cu126", ""]),
+        (PC, OLD_DRIVER, ["cu126", "+cu126"]),
+        (PC, WITH_A_PASCAL_CARD, ["cu126", "+cu126"]),
         (M2, None, [""]),
     ],
 )
 def test_torch_sources(machine, nvidia, variants):
     assert choices.torch_obstacle(machine) is None
-    assert choices.torch_sources(machine, nvidia) == [Prebuilt(name) for name in variants]
+    assert choices.torch_sources(machine, nvidia) == [
+        Prebuilt(*name.split("+")) for name in variants
+    ]
+
+
+@pytest.mark.parametrize(
+    ("nvidia", "reason"),
+    [
+        (H100, "reasons above"),
+        (DRIVER_ONLY, "CUDA Toolkit"),
+        (Nvidia((11, 4), ((7, 0),)), "too old"),
+    ],
+)
+def test_a_card_that_goes_unused_is_explained(nvidia, reason):
+    assert reason in choices.llama_cpp_cuda_obstacle(nvidia)
 
 
 def test_macs_that_torch_has_left_behind_are_told_why():
@@ -105,11 +119,13 @@ def test_cpuinfo_gives_the_model_and_only_its_instructions():
 
 def test_nvidia_smi_gives_the_driver_and_each_card(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
-    assert probe_nvidia() is None
+    assert probe_nvidia(tmp_path) is None
     program = tmp_path / "nvidia-smi"
     program.write_text(
         '#!/bin/sh\n[ $# = 0 ] && echo "| Driver Version: 550.54  CUDA Version: 12.4 |" '
         '|| printf "8.6\\n12.0\\n"'
     )
     program.chmod(0o755)
-    assert replace(probe_nvidia(), runtimes=frozenset()) == Nvidia((12, 4), ((8, 6), (12, 0)))
+    assert replace(probe_nvidia(tmp_path), runtimes=frozenset()) == Nvidia(
+        (12, 4), ((8, 6), (12, 0))
+    )

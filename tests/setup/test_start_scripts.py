@@ -7,32 +7,8 @@ import signal
 import socket
 import sys
 import time
-import venv
 
 import pytest
-
-from tests.setup.stand_ins import Checkout
-
-
-@pytest.fixture(scope="module")
-def plain_venv(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("plain") / ".venv"
-    venv.create(folder, symlinks=True, with_pip=True)
-    return folder
-
-
-@pytest.fixture
-def fresh(tmp_path):
-    checkout = Checkout(tmp_path)
-    yield checkout
-    checkout.hold.unlink(missing_ok=True)
-
-
-@pytest.fixture
-def checkout(fresh, plain_venv):
-    """With a .venv that set-up did not make, which also saves each test some seconds."""
-    shutil.copytree(plain_venv, fresh.root / ".venv", symlinks=True)
-    return fresh
 
 
 def start_compiling(checkout):
@@ -72,8 +48,11 @@ def test_a_first_start_installs_and_a_second_does_nothing_even_when_moved(fresh)
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems have one torch build")
 def test_without_a_gpu_torch_is_the_cpu_build(checkout):
     checkout.publish_prebuilt()
+    shutil.rmtree(checkout.base / "indexes/usual/torch")
+    checkout.publish("usual", "torch", "ORIGIN = 'with CUDA'")
+    assert checkout.start()["torch"] is None
     checkout.publish("maker/cpu", "torch")
-    assert checkout.start()["torch"] == "maker/cpu"
+    assert checkout.start("--repair=transformers")["torch"] == "maker/cpu"
 
 
 def test_engines_that_the_user_installed_are_adopted(checkout):
@@ -128,6 +107,33 @@ def test_cmake_args_force_a_compile_that_later_starts_keep(checkout):
     assert checkout.compiles == ["-DGGML_VULKAN=on", "-DBROKEN"]
 
 
+def test_repair_replaces_both_engines_and_keeps_them_if_it_cannot(checkout):
+    checkout.start()
+    for module in ("llama_cpp", "torch"):
+        (checkout.packages / f"{module}.py").write_text("ORIGIN = 'subtly broken'")
+    app = checkout.start("--repair")
+    assert (app["torch"], app["llama_cpp"], len(checkout.compiles)) == ("usual", "compiled", 2)
+    shutil.rmtree(checkout.base / "indexes")
+    app = checkout.start("--repair")
+    assert (app["torch"], app["llama_cpp"]) == ("usual", "compiled")
+    assert "stays as it is" in app["said"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="NVIDIA's driver is for Linux")
+def test_with_only_nvidias_driver_llama_cpp_borrows_the_runtime_of_torch(checkout):
+    checkout.program("nvidia-smi", '[ $# = 0 ] && echo "CUDA Version: 13.0" || echo 8.9')
+    shutil.rmtree(checkout.base / "indexes/usual/torch")
+    checkout.publish("usual", "torch", "ORIGIN = 'with CUDA'; GPUS = 1")
+    for folder in ("nvidia/cu13/lib", "llama_cpp/lib"):
+        (checkout.packages / folder).mkdir(parents=True)
+    (checkout.packages / "nvidia/cu13/lib/libcudart.so.13").write_text("the runtime")
+    needs_runtime = "ORIGIN = open(__file__[:-3] + '/lib/libcudart.so.13').read(); GPUS = 1"
+    checkout.publish("maker/cu130", "llama-cpp-python", needs_runtime)
+    app = checkout.start()
+    assert (app["torch"], app["llama_cpp"]) == ("with CUDA", "the runtime")
+    assert "CPU" not in app["said"]
+
+
 def test_a_cut_wheel_in_the_cache_is_compiled_again(checkout):
     checkout.start()
     (wheel,) = checkout.base.glob("the cache/wheels/*/*.whl")
@@ -144,19 +150,19 @@ def test_a_failed_engine_is_explained_and_tried_again_only_on_request(checkout):
     reason = failed.read_text()
     assert (app["torch"], app["llama_cpp"]) == ("usual", None)
     assert "error: no such instruction" in reason
-    assert f"delete {failed}" in reason
+    assert "--repair=llama.cpp" in reason
     assert reason in app["said"]
 
     assert checkout.start()["said"] == ""
     assert len(checkout.compiles) == 1
-    failed.unlink()
-    assert checkout.start()["llama_cpp"] == "compiled"
+    app = checkout.start("--repair=llama.cpp", "--cpu")
+    assert (app["llama_cpp"], app["arguments"]) == ("compiled", ["--cpu"])
     assert not failed.exists()
 
 
 def test_without_torch_the_app_starts_but_the_tests_do_not(checkout):
     checkout.publish_prebuilt()
-    checkout.publish("usual", "torch", "raise ImportError('libtorch.so is missing')")
+    checkout.publish("usual", "torch", "raise ImportError('libtorch.so is missing')", "1.0+cpu")
     app = checkout.start()
     assert (app["torch"], app["llama_cpp"]) == (None, "prebuilt")
     assert "libtorch.so is missing" in (checkout.records / "torch.failed").read_text()
@@ -211,7 +217,7 @@ def test_a_venv_whose_python_is_gone_is_made_again(checkout):
     ("python", "chosen", "advice"),
     [
         ("exit 1", "", "needs Python 3.11 to 3.14"),
-        ("echo 3.12; exit 3", "", "apt install python3.12-venv"),
+        ("echo 3.12 x86_64; exit 3", "", "apt install python3.12-venv"),
         ("exit 1", "python3", "INGLENOOK_PYTHON is 'python3'"),
     ],
 )

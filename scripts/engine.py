@@ -1,0 +1,132 @@
+"""What installing either engine involves. A failure is recorded, and the app starts without it."""
+
+from abc import ABC, abstractmethod
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar
+
+from modules.hardware.mach_o import foreign_library
+
+from .choices import Prebuilt
+from .commands import SetupError, say
+from .environment import Environment, Records
+from .machine import Machine
+
+
+@dataclass(frozen=True)
+class Engine(ABC):
+    """To `repair` is to install it anew, whatever is there or was compiled before."""
+
+    name: ClassVar[str]
+    module: ClassVar[str]
+    package: ClassVar[str]
+    runs: ClassVar[str]
+
+    pin: str
+    machine: Machine
+    packages: Path
+    index: str
+    repair: bool
+
+    @property
+    @abstractmethod
+    def _facts(self) -> tuple[str | None, ...]:
+        """All that the install depends on."""
+
+    @abstractmethod
+    def _install(self, environment: Environment) -> None:
+        """Leave an engine that imports, or raise SetupError."""
+
+    def is_finished(self, records: Records) -> bool:
+        if self.repair or self._foreign():
+            return False
+        if self.failure(records):
+            return records.read(f"{self.module}.tried") == self._stamp
+        # A prefix is enough: an option that was given once holds on later starts without it.
+        return records.read(f"{self.module}.installed").startswith(self._stamp)
+
+    def failure(self, records: Records) -> str:
+        return records.read(f"{self.module}.failed").strip()
+
+    def run(self, environment: Environment) -> None:
+        records = environment.records
+        if foreign := self._foreign():
+            say(f"{self.package} must be installed again: {foreign}")
+        try:
+            self._install(environment)
+        except SetupError as error:
+            if not (self.repair and self._is_present(environment)):
+                self._give_up(environment, error)
+                return
+            say(f"{self.package} could not be installed anew, so it stays as it is. {error}")
+        records.write(f"{self.module}.installed", self._stamp)
+        records.erase(f"{self.module}.failed", f"{self.module}.tried")
+
+    @property
+    def _stamp(self) -> str:
+        return "".join(f"{fact}\n" for fact in self._facts if fact)
+
+    def _give_up(self, environment: Environment, error: SetupError) -> None:
+        records = environment.records
+        # A copy that is left behind could crash the app's worker instead of saying why.
+        with suppress(SetupError):
+            environment.remove(self.package)
+        records.erase(f"{self.module}.installed")
+        records.write(f"{self.module}.tried", "" if error.passing else self._stamp)
+        # The app reads this file, and repeats the reason on later starts.
+        records.write(
+            f"{self.module}.failed",
+            f"{self.package} could not be installed, so {self.runs} will not load. {error} "
+            f"To try again, start with --repair={self.name}.\n",
+        )
+        say(self.failure(records))
+
+    def _foreign(self) -> str | None:
+        return foreign_library(self.packages / self.module, self.machine.architecture)
+
+    def _prove(self, environment: Environment) -> None:
+        """Import the pinned version in a child, where a bad native library can do no harm."""
+        if foreign := self._foreign():
+            raise SetupError(foreign)
+        environment.python(
+            "-c",
+            f"import importlib.metadata, {self.module}; "
+            f"found = importlib.metadata.version({self.package!r}).partition('+')[0]; "
+            f"assert found == {self.pin.partition('==')[2]!r}, found",
+        )
+
+    def _is_present(self, environment: Environment) -> bool:
+        try:
+            self._prove(environment)
+        except SetupError:
+            return False
+        return True
+
+    def _finds_gpu(self, environment: Environment, backend: str) -> bool:
+        """Whether the app's own survey does, in a child."""
+        root = str(Path(__file__).resolve().parents[1])
+        code = f"import sys; sys.path.insert(0, {root!r}); import modules.backends.{backend}.survey"
+        try:
+            environment.python("-c", f"{code} as engine; sys.exit(not engine.survey().gpus)")
+        except SetupError:
+            return False
+        return True
+
+    def _fetch(self, environment: Environment, source: Prebuilt, *options: str) -> None:
+        """What is installed stays until its replacement has arrived."""
+        build = source.variant or source.label
+        say(f"Installing {self.pin}" + (f", the {build} build" if build else ""))
+        command = [
+            "install",
+            "--only-binary",
+            ":all:",
+            self.pin + (source.label and f"+{source.label}"),
+        ]
+        if source.variant:
+            # There is another source to try, so a silent index gets no long wait.
+            index = f"{self.index}/{source.variant}"
+            command += ["--index-url", index, "--retries", "0", "--timeout", "15"]
+        environment.pip(*command, "--no-deps", "--force-reinstall")
+        if options:
+            environment.pip(*command, *options)
