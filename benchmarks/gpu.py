@@ -30,8 +30,8 @@ def measure_gguf(folder: Path) -> None:
     """As llama-bench does, each turn writes 128 tokens from an empty cache."""
     from llama_cpp import Llama
 
-    path, host = write_gguf(folder / "8B-Q4_0.gguf"), scratch_host()
-    ours = load_ours(host, path)
+    path, host = write_gguf(folder), scratch_host()
+    ours = load_ours(host, path, ctx_size=8192)
     stock = Llama(str(path), n_gpu_layers=-1, n_ctx=8192, flash_attn=True, verbose=False)
 
     def llama_bench(_: int) -> float:
@@ -56,12 +56,12 @@ def measure_gguf(folder: Path) -> None:
 
 def measure_transformers(folder: Path) -> None:
     """Each turn reads a new prompt of 512 tokens, which is timed too."""
-    path, host = write_folder(folder / "8B-bf16"), scratch_host()
+    path, host = write_folder(folder), scratch_host()
     bare = transformers.AutoModelForCausalLM.from_pretrained(
         path, dtype=torch.bfloat16, device_map=0
     )
     generate_speed(bare, prompt(0, 512), 8)
-    ours = load_ours(host, path)
+    ours = load_ours(host, path, ctx_size=8192)
     first = [our_speed(ours, prompt(-1, 512), REPLY)]
     before = [our_speed(ours, prompt(-number, 512), REPLY) for number in (2, 3, 4)]
     time.sleep(TUNE_AFTER_SECONDS + 3)

@@ -1,4 +1,4 @@
-"""Llama 3 8B's shape with random weights, for a machine that has a GPU and no models."""
+"""Llama 3's shapes with random weights, for a machine that has no such models."""
 
 from pathlib import Path
 
@@ -8,24 +8,27 @@ import tokenizers
 import torch
 import transformers
 
-WORDS, WIDTH, INNER, LAYERS, HEADS, KEY_HEADS, WINDOW = 128_256, 4096, 14_336, 32, 32, 8, 8192
+WORDS, HEADS, KEY_HEADS, WINDOW = 128_256, 32, 8, 32_768
+# The width, the feed-forward width and the layers.
+SIZES = {"1B": (2048, 8192, 16), "8B": (4096, 14_336, 32)}
 _SPECIAL = ["<unk>", "<s>", "</s>"]
 _VOCABULARY = [*_SPECIAL, *(f"<0x{byte:02X}>" for byte in range(256)), "▁", "a", "▁a"]
 _VOCABULARY += [f"▁w{n}" for n in range(WORDS - len(_VOCABULARY))]
 
 
-def write_folder(folder: Path) -> Path:
+def write_folder(home: Path, size: str = "8B") -> Path:
+    folder, (width, inner, layers) = home / f"{size}-bf16", SIZES[size]
     if not (folder / "tokenizer.json").exists():
         config = transformers.LlamaConfig(
             vocab_size=WORDS,
-            hidden_size=WIDTH,
-            intermediate_size=INNER,
-            num_hidden_layers=LAYERS,
+            hidden_size=width,
+            intermediate_size=inner,
+            num_hidden_layers=layers,
             num_attention_heads=HEADS,
             num_key_value_heads=KEY_HEADS,
             max_position_embeddings=WINDOW,
         )
-        with torch.device("cuda"):
+        with torch.device("cuda" if torch.cuda.is_available() else "cpu"):
             model = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
         model.save_pretrained(folder)
         ids = {word: at for at, word in enumerate(_VOCABULARY)}
@@ -35,16 +38,17 @@ def write_folder(folder: Path) -> Path:
     return folder
 
 
-def write_gguf(path: Path) -> Path:
+def write_gguf(home: Path, size: str = "8B") -> Path:
     """Every matrix is Q4_0."""
+    path, (width, inner, layers) = home / f"{size}-Q4_0.gguf", SIZES[size]
     if path.exists():
         return path
     writer = gguf.GGUFWriter(path, "llama")
     writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q4_0)
     writer.add_context_length(WINDOW)
-    writer.add_embedding_length(WIDTH)
-    writer.add_feed_forward_length(INNER)
-    writer.add_block_count(LAYERS)
+    writer.add_embedding_length(width)
+    writer.add_feed_forward_length(inner)
+    writer.add_block_count(layers)
     writer.add_head_count(HEADS)
     writer.add_head_count_kv(KEY_HEADS)
     writer.add_layer_norm_rms_eps(1e-5)
@@ -54,16 +58,16 @@ def write_gguf(path: Path) -> Path:
     kinds = [gguf.TokenType.CONTROL] * 3 + [gguf.TokenType.BYTE] * 256
     writer.add_token_types(kinds + [gguf.TokenType.NORMAL] * (WORDS - len(kinds)))
 
-    keys = WIDTH // HEADS * KEY_HEADS
-    block = {"attn_q": WIDTH, "attn_k": keys, "attn_v": keys, "attn_output": WIDTH}
-    shapes = {name: (rows, WIDTH) for name, rows in block.items()}
-    shapes |= {"ffn_gate": (INNER, WIDTH), "ffn_up": (INNER, WIDTH), "ffn_down": (WIDTH, INNER)}
-    matrices = {f"blk.{n}.{name}": shape for n in range(LAYERS) for name, shape in shapes.items()}
+    keys = width // HEADS * KEY_HEADS
+    block = {"attn_q": width, "attn_k": keys, "attn_v": keys, "attn_output": width}
+    shapes = {name: (rows, width) for name, rows in block.items()}
+    shapes |= {"ffn_gate": (inner, width), "ffn_up": (inner, width), "ffn_down": (width, inner)}
+    matrices = {f"blk.{n}.{name}": shape for n in range(layers) for name, shape in shapes.items()}
     random = np.random.default_rng(0)
     for name, (rows, columns) in {
-        "token_embd": (WORDS, WIDTH),
+        "token_embd": (WORDS, width),
         **matrices,
-        "output": (WORDS, WIDTH),
+        "output": (WORDS, width),
     }.items():
         # A block is a 16-bit scale and 32 weights of four bits.
         blocks = random.integers(0, 256, (rows, columns // 32, 18), np.uint8)
@@ -71,9 +75,9 @@ def write_gguf(path: Path) -> Path:
         blocks[..., :2] = scales.view(np.uint8)
         kind = gguf.GGMLQuantizationType.Q4_0
         writer.add_tensor(f"{name}.weight", blocks.reshape(rows, -1), raw_dtype=kind)
-    norms = [f"blk.{n}.{name}_norm" for n in range(LAYERS) for name in ("attn", "ffn")]
+    norms = [f"blk.{n}.{name}_norm" for n in range(layers) for name in ("attn", "ffn")]
     for name in (*norms, "output_norm"):
-        writer.add_tensor(f"{name}.weight", np.ones(WIDTH, np.float32))
+        writer.add_tensor(f"{name}.weight", np.ones(width, np.float32))
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from modules.core.paths import PACKAGE, cache_dir
 from modules.core.progress import ignore_progress
-from modules.hardware.cores import usable_cores
+from modules.hardware.probe import probe_machine
 from modules.library.llama_source import VERSION, fetch_source
 
 from .inputs import SAMPLER
@@ -39,7 +39,7 @@ def llama_server(
 ) -> contextlib.AbstractContextManager[Running]:
     port = free_port()
     command = [str(llama_tool("llama-server")), "--model", str(model), "--port", str(port)]
-    command += ["--ctx-size", str(window), "--threads", str(usable_cores()), *flags]
+    command += ["--ctx-size", str(window), "--threads", str(probe_machine().cores), *flags]
     return serving([*command, "--samplers", "top_k;temperature;top_p;min_p"], port)
 
 
@@ -53,7 +53,12 @@ def ollama(model: Path, window: int, data: Path) -> Iterator[Running]:
         "OLLAMA_NO_CLOUD": "1",
     }
     env |= {"OLLAMA_NUM_PARALLEL": "4", "OLLAMA_KEEP_ALIVE": "-1"}
-    settings = {"num_ctx": window, "num_thread": usable_cores(), "repeat_penalty": 1, **SAMPLER}
+    settings = {
+        "num_ctx": window,
+        "num_thread": probe_machine().cores,
+        "repeat_penalty": 1,
+        **SAMPLER,
+    }
     lines = [f"FROM {model}", *(f"PARAMETER {name} {value}" for name, value in settings.items())]
     (data / "Modelfile").write_text("\n".join(lines))
     with serving(["ollama", "serve"], port, env) as running:
@@ -74,7 +79,7 @@ def llama_tool(name: str) -> Path:
         ]
         source = fetch_source(cache_dir(), ignore_progress)
         subprocess.run(["cmake", "-S", source, "-B", build, *options], check=True)
-        jobs = f"-j{usable_cores()}"
+        jobs = f"-j{probe_machine().cores}"
         subprocess.run(["cmake", "--build", build, "--target", name, jobs], check=True)
     return build / "bin" / name
 

@@ -12,8 +12,9 @@ from modules.core.events import Finished
 from modules.core.paths import Paths
 from modules.core.requests import Message, Role, Tokens
 from modules.core.settings import LoadOptions, Sampling
-from modules.hardware.cores import usable_cores
+from modules.hardware.probe import probe_machine
 from modules.library.inspection import inspect_model
+from modules.services.app import Services
 from modules.services.loaded import LoadedModel
 from modules.services.models import ModelHost
 
@@ -25,7 +26,8 @@ _BARE = {"no_drafts": True, "cache_ram": 0, "cache_disk": 0}
 
 
 def scratch_host() -> ModelHost:
-    return ModelHost(Paths.locate(Path(tempfile.gettempdir(), "inglenook-benchmarks")))
+    paths = Paths.locate(Path(tempfile.gettempdir(), "inglenook-benchmarks"))
+    return Services(paths, guest=True).models
 
 
 def load_ours(host: ModelHost, path: Path, **options: object) -> LoadedModel:
@@ -55,7 +57,7 @@ def generate_speed(model: Any, prompt: Tokens, tokens: int) -> float:
 
 
 def main() -> None:
-    torch.set_num_threads(usable_cores())
+    torch.set_num_threads(probe_machine().cores)
     host, folder = scratch_host(), model_folder()
     ours = load_ours(host, folder, cpu=True)
     number_type = getattr(torch, ours.info.placement.number_type)

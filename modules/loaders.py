@@ -2,17 +2,21 @@
 
 import importlib.util
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
 from .callbacks import Stream
 from .core.errors import InglenookError, InputError, LoadError
+from .core.machine import Build, Machine
 from .core.models import ModelFile, ModelFormat, ModelInfo
+from .core.plan import Plan, Wish
 from .core.progress import OnProgress
 from .core.requests import Request, Span, Tokens
 from .core.settings import LoadOptions
+from .hardware.llama_plan import plan_for_llama_cpp
+from .hardware.torch_plan import plan_for_transformers
 from .worker.client import WorkerEngine
 
 
@@ -25,8 +29,11 @@ class Engine(Protocol):
     def failure(self) -> InglenookError | None:
         """Why it no longer answers, once it has died or been closed."""
 
-    def load(self, on_progress: OnProgress) -> None:
-        """Block until the model is ready and `info` is set."""
+    def survey(self) -> Build:
+        """What it can do here, and the memory that its GPUs have free now."""
+
+    def load(self, path: Path, plan: Plan, cache: Path, on_progress: OnProgress) -> None:
+        """Block until the model is ready and `info` is set. `cache` is for the prompt cache."""
 
     def tokenize(self, spans: Sequence[Span]) -> Tokens: ...
 
@@ -44,29 +51,40 @@ class Engine(Protocol):
 
 @dataclass(frozen=True)
 class Loader:
-    """`factory` names a BackendFactory, which is imported in the worker and nowhere else."""
+    """`survey` and `factory` name functions that are imported in the worker and nowhere else."""
 
     name: str
     aliases: tuple[str, ...]
     formats: tuple[ModelFormat, ...]
     library: str
+    survey: str
     factory: str
+    plan: Callable[[Machine, Build, Wish], Plan]
     options: frozenset[str]
 
     def why_missing(self) -> str | None:
         """Why this engine cannot be used, without importing it."""
-        if importlib.util.find_spec(self.library):
+        if self.home():
             return None
         note = Path(sys.prefix, "inglenook-setup", f"{self.library}.failed")
-        cause = note.read_text("utf-8").strip() if note.is_file() else "Run the start script again."
+        cause = (
+            note.read_text("utf-8").strip()
+            if note.is_file()
+            else "Run the start script with --repair."
+        )
         return f"The {self.name} engine is not installed. {cause}"
+
+    def home(self) -> Path | None:
+        """The library's first file, which every install writes anew."""
+        spec = importlib.util.find_spec(self.library)
+        return Path(spec.origin) if spec and spec.origin else None
 
     def unused(self, options: LoadOptions) -> list[str]:
         """The options that were set and mean nothing to this engine."""
         return sorted(set(options.model_dump(exclude_defaults=True)) - self.options)
 
-    def start(self, model: ModelFile, options: LoadOptions, prompt_cache: Path) -> Engine:
-        return WorkerEngine(self.factory, model.path, options, prompt_cache)
+    def start(self, *, hide_gpus: bool = False) -> Engine:
+        return WorkerEngine(self.survey, self.factory, hide_gpus=hide_gpus)
 
 
 _LLAMA_CPP_ONLY = {
@@ -76,7 +94,14 @@ _LLAMA_CPP_ONLY = {
     "no_flash_attn",
     "mlock",
     "no_mmap",
+    "cpu_moe",
+    "n_cpu_moe",
+    "tensor_split",
+    "split_mode",
+    "no_kv_offload",
+    "numa",
 }
+_TRANSFORMERS_ONLY = {"number_type", "disk", "trust_remote_code"}
 
 LOADERS = (
     Loader(
@@ -84,15 +109,19 @@ LOADERS = (
         aliases=("llamacpp",),
         formats=(ModelFormat.GGUF,),
         library="llama_cpp",
+        survey="modules.backends.llamacpp.survey:survey",
         factory="modules.backends.llamacpp.load:load",
-        options=frozenset(LoadOptions.model_fields),
+        plan=plan_for_llama_cpp,
+        options=frozenset(LoadOptions.model_fields) - _TRANSFORMERS_ONLY,
     ),
     Loader(
         name="transformers",
         aliases=("hf",),
         formats=(ModelFormat.TRANSFORMERS, ModelFormat.GGUF),
         library="torch",
+        survey="modules.backends.hf.survey:survey",
         factory="modules.backends.hf.load:load",
+        plan=plan_for_transformers,
         options=frozenset(LoadOptions.model_fields) - _LLAMA_CPP_ONLY,
     ),
 )

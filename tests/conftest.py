@@ -1,5 +1,6 @@
 """Fixtures that every suite shares."""
 
+import os
 import threading
 from contextlib import closing
 
@@ -10,12 +11,21 @@ from modules.cli import serve
 from modules.core.paths import Paths
 from modules.core.settings import LoadOptions, Sampling
 from modules.services.app import Services
-from modules.services.models import ModelHost
 from modules.store.database import Database
 from tests import real_models, scripted
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_configure():
+    """Give each test process its own cores: an engine's threads spin while they wait for one."""
+    if (count := int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 0))) and hasattr(
+        os, "sched_setaffinity"
+    ):
+        place = int(os.environ["PYTEST_XDIST_WORKER"].removeprefix("gw"))
+        cores = sorted(os.sched_getaffinity(0))
+        os.sched_setaffinity(0, cores[place % count :: count] or cores)
 
 
 @pytest.fixture(scope="session")
@@ -38,7 +48,13 @@ def database(tmp_path):
 def services(tmp_path):
     """The app's services over the scripted back end, with no model loaded yet."""
     paths = Paths.locate(tmp_path)
-    with closing(Services(paths, ModelHost(paths, [scripted.LOADER]), {}, {})) as services:
+    with closing(Services(paths, loaders=[scripted.LOADER])) as services:
+        yield services
+
+
+@pytest.fixture
+def real_services(tmp_path):
+    with closing(Services(Paths.locate(tmp_path))) as services:
         yield services
 
 

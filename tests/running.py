@@ -5,6 +5,7 @@ import re
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -15,14 +16,16 @@ COMMAND = [sys.executable, str(ROOT / "server.py")]
 
 
 def inglenook(*args, stdin="", env=None):
-    """Run a command to its end."""
-    return subprocess.run(
-        [*COMMAND, *map(str, args)],
-        input=stdin,
-        capture_output=True,
-        encoding="utf-8",
-        env=os.environ | (env or {}),
-    )
+    """Run a command to its end, and never on the checkout's own data."""
+    with tempfile.TemporaryDirectory() as scratch:
+        data = [] if "--user-data-dir" in args else ["--user-data-dir", scratch]
+        return subprocess.run(
+            [*COMMAND, *data, *map(str, args)],
+            input=stdin,
+            capture_output=True,
+            encoding="utf-8",
+            env=os.environ | (env or {}),
+        )
 
 
 def wait_until(condition, seconds=60):

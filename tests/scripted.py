@@ -9,10 +9,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from modules.core.machine import GIB, Build, Gpu
 from modules.core.models import ModelFile, ModelFormat, ModelInfo, Placement
 from modules.core.settings import LoadOptions
+from modules.core.shape import Shape
 from modules.engine.backend import Backend
 from modules.engine.vocabulary import PROBE, describe_vocabulary
+from modules.hardware.llama_plan import plan_for_llama_cpp
 from modules.loaders import Loader
 from modules.worker import outbox
 
@@ -128,10 +131,26 @@ def backend(script=None, on_forward=None, letters=26, **info_changes):
     return Backend(info, tokenizer, runner, runner, shift, can_draft=info.can_rewind)
 
 
-def load(path, options, on_progress):
+def survey():
+    """SCRIPTED_GPU gives it a GPU of 8 GiB, or one that is fatal to ask."""
+    gpu = os.environ.get("CUDA_VISIBLE_DEVICES") != "" and os.environ.get("SCRIPTED_GPU")
+    if gpu == "fatal":
+        os.abort()
+    return Build("1", "CUDA", (Gpu("Card", 8 * GIB, 8 * GIB),) if gpu else ())
+
+
+def load(path, plan, on_progress):
     """The factory for a worker. The model file holds the arguments of `backend`, and its faults."""
     settings = json.loads(path.read_text())
     abort_on, hang_on = settings.pop("abort_on", None), settings.pop("hang_on", None)
+
+    with path.with_suffix(".tries").open("a") as tries:
+        print(plan.options.model_dump_json(), file=tries)
+    # Each is an option, its lowest value that is fatal, and the process's last words.
+    for option, lowest, words in settings.pop("dies", ()):
+        if getattr(plan.options, option) >= lowest if lowest else not getattr(plan.options, option):
+            print(words, file=sys.stderr, flush=True)
+            os.abort()
 
     def misbehave(cache):
         print("native code writes to stdout as it pleases", flush=True)
@@ -155,14 +174,16 @@ LOADER = Loader(
     (),
     (ModelFormat.GGUF,),
     "numpy",
+    "tests.scripted:survey",
     "tests.scripted:load",
+    plan_for_llama_cpp,
     frozenset(LoadOptions.model_fields),
 )
 
 
-def model_file(folder, **settings):
+def model_file(folder, shape=Shape(), **settings):  # noqa: B008
     path = folder / "scripted.json"
     # Written again, it would count as another model, with no cache.
     if not path.exists() or path.read_text() != json.dumps(settings):
         path.write_text(json.dumps(settings))
-    return ModelFile("scripted", path, ModelFormat.GGUF, 0, "scripted", "exact", None)
+    return ModelFile("scripted", path, ModelFormat.GGUF, 0, "scripted", "exact", None, shape)

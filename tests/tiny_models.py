@@ -5,6 +5,8 @@ import json
 import shutil
 from pydoc_data.topics import topics
 
+from filelock import FileLock
+
 from modules.core.paths import cache_dir
 from modules.core.progress import ignore_progress
 from modules.library.convert import convert
@@ -29,6 +31,10 @@ KINDS = {
         "gemma3_text",
         {**_ATTENTION, "num_hidden_layers": 6, "sliding_window": 16, "query_pre_attn_scalar": 64},
     ),
+    "experts": (
+        "mixtral",
+        {**_ATTENTION, "num_hidden_layers": 2, "num_local_experts": 4, "num_experts_per_tok": 2},
+    ),
     "recurrent": (
         "mamba",
         {**_SHARED, "hidden_size": 64, "num_hidden_layers": 2, "initializer_range": 0.3},
@@ -38,7 +44,9 @@ KINDS = {
 
 def folder(kind):
     target = cache_dir() / f"test-models-{VERSION}" / f"tiny-{kind}"
-    if not target.exists():
+    with _alone(target):
+        if target.exists():
+            return target
         import torch
         import transformers
 
@@ -54,9 +62,15 @@ def folder(kind):
 
 def gguf(kind):
     target = folder(kind).with_suffix(".gguf")
-    if not target.exists():
-        convert(inspect_model(folder(kind), kind), target, "f32", cache_dir(), ignore_progress)
+    with _alone(target):
+        if not target.exists():
+            convert(inspect_model(folder(kind), kind), target, "f32", cache_dir(), ignore_progress)
     return target
+
+
+def _alone(target):
+    target.parent.mkdir(parents=True, exist_ok=True)
+    return FileLock(f"{target}.lock")
 
 
 def _write_tokenizer(into):

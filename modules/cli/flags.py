@@ -2,15 +2,16 @@
 
 import argparse
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, Literal, NoReturn, get_args, get_origin
 
 from .. import __version__
 from ..core.errors import InputError
 from ..core.paths import Paths
-from ..core.settings import AlsoCalled, LoadOptions, Sampling, Settings, flag_for
-from ..library.convert import NUMBER_TYPES
+from ..core.settings import LoadOptions, Sampling, Settings, flags_for
+from ..library.gguf_types import NUMBER_TYPES
+from .spelling import BadFlagError
 
 DEFAULT_PORT = 7860
 
@@ -22,7 +23,11 @@ class Parser(argparse.ArgumentParser):
         super().__init__(argument_default=argparse.SUPPRESS, allow_abbrev=False, **options)
 
     def error(self, message: str) -> NoReturn:
-        self.exit(2, f"inglenook: {message.rstrip('.')}. See `{self.prog} --help`.\n")
+        raise BadFlagError(message)
+
+    def commands(self) -> dict[str, argparse.ArgumentParser]:
+        (action,) = (a for a in self._actions if isinstance(a, argparse._SubParsersAction))
+        return dict(action.choices)
 
 
 def build_parser() -> Parser:
@@ -39,11 +44,11 @@ def build_parser() -> Parser:
         "--listen-port",
         type=_port,
         metavar="N",
-        default=DEFAULT_PORT,
         help=f"The port of the page and the API: {DEFAULT_PORT} unless given. 0 takes a free one.",
     )
+    server.add_argument("--auto-launch", action="store_true", help="Open the page in the browser.")
     server.add_argument(
-        "--auto-launch", action="store_true", default=False, help="Open the page in the browser."
+        "--settings", type=Path, metavar="FILE", help="Read this in place of settings.yaml."
     )
 
     run = commands.add_parser(
@@ -58,7 +63,11 @@ def build_parser() -> Parser:
     bench = commands.add_parser(
         "bench", usage="inglenook bench --model MODEL [flags]", help="Measure a model's speed here."
     )
-    bench.add_argument("--json", action="store_true", default=False, help="Print JSON.")
+    doctor = commands.add_parser(
+        "doctor", usage="inglenook doctor [--json]", help="Check this machine and both engines."
+    )
+    for command in (bench, doctor):
+        command.add_argument("--json", action="store_true", default=False, help="Print JSON.")
 
     convert = commands.add_parser(
         "convert", usage="inglenook convert [flags] FOLDER", help="Make a GGUF of a model folder."
@@ -81,8 +90,8 @@ def build_parser() -> Parser:
 
     for command in (parser, run, bench):
         _add_model_flags(command)
-    for command in (parser, run, bench, convert):
-        folders = command.add_argument_group("folders")
+    for each in (parser, *parser.commands().values()):
+        folders = each.add_argument_group("folders")
         folders.add_argument("--model-dir", type=Path, metavar="DIR", help="The models folder.")
         folders.add_argument(
             "--user-data-dir", type=Path, metavar="DIR", help="Keep chats, models and presets here."
@@ -102,26 +111,35 @@ def given(args: argparse.Namespace, settings: type[Settings]) -> dict[str, Any]:
 def _add_model_flags(parser: argparse.ArgumentParser) -> None:
     model = parser.add_argument_group("model")
     model.add_argument("--model", help="A name in the models folder, or a GGUF's or folder's path.")
-    model.add_argument("--loader", help="llama.cpp or transformers. The model's format decides.")
-    _add_settings(model.add_argument, LoadOptions)
+    model.add_argument(
+        "--verbose", action="store_true", help="Print the load plan and its reasons."
+    )
+    model.add_argument(
+        "--afresh", action="store_true", help="Forget the safer settings that --model has needed."
+    )
+    for title, names in LoadOptions.groups().items():
+        group = model if title == "model" else parser.add_argument_group(title)
+        _add_settings(group.add_argument, LoadOptions, names)
     sampling = parser.add_argument_group("sampling")
     sampling.add_argument("--preset", metavar="NAME", help="Start from this preset's settings.")
-    _add_settings(sampling.add_argument, Sampling)
+    _add_settings(sampling.add_argument, Sampling, Sampling.model_fields)
 
 
-def _add_settings(add: Callable[..., object], settings: type[Settings]) -> None:
-    for name, field in settings.model_fields.items():
-        others = [f for note in field.metadata if isinstance(note, AlsoCalled) for f in note.flags]
+def _add_settings(
+    add: Callable[..., object], settings: type[Settings], names: Iterable[str]
+) -> None:
+    for name in names:
+        field = settings.model_fields[name]
         how: dict[str, Any] = {"type": _checked(settings, name), "metavar": "N"}
         if field.annotation is bool:
             how = {"action": "store_true"}
         elif field.annotation is str or get_origin(field.annotation) is Literal:
             how["metavar"] = "|".join(get_args(field.annotation)) or "NAME"
-        elif get_origin(field.annotation) is tuple:
+        elif field.annotation == tuple[str, ...]:
             how = {"action": "append", "metavar": "TEXT"}
         elif get_origin(field.annotation) is dict:
             how = {"type": _checked(settings, name, json.loads), "metavar": "JSON"}
-        add(flag_for(name), *others, dest=name, help=field.description, **how)
+        add(*flags_for(settings, name), dest=name, help=field.description, **how)
 
 
 def _checked(

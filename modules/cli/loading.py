@@ -1,25 +1,41 @@
-"""The model that a command's flags name, loaded for as long as the command needs it."""
+"""The services that a command's flags ask for, and the model that they name."""
 
 import argparse
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 from ..core.errors import InputError
 from ..core.settings import LoadOptions
+from ..loaders import loader_named
+from ..services.app import Flags, Services
+from ..services.load import Load
 from ..services.loaded import LoadedModel
-from ..services.models import ModelHost
 from .flags import given, paths_from
-from .terminal import await_model
+from .terminal import await_model, say
+
+
+@contextlib.contextmanager
+def open_services(args: argparse.Namespace, sampling: Mapping[str, Any]) -> Iterator[Services]:
+    options = given(args, LoadOptions)
+    if "loader" in options:
+        options["loader"] = loader_named(options["loader"]).name
+    flags = Flags(options, sampling, vars(args).get("settings"))
+    with contextlib.closing(
+        Services(paths_from(args), flags, guest=bool(args.command))
+    ) as services:
+        for remark in services.remarks:
+            say(remark)
+        yield services
+
+
+def start_loading(services: Services, args: argparse.Namespace) -> Load:
+    return services.load(args.model, afresh="afresh" in args)
 
 
 @contextlib.contextmanager
 def named_model(args: argparse.Namespace) -> Iterator[LoadedModel]:
     if "model" not in args:
         raise InputError(f"Name the model: inglenook {args.command} --model MODEL.")
-    models = ModelHost(paths_from(args))
-    options = LoadOptions().changed(given(args, LoadOptions))
-    try:
-        file = models.shelf.find(args.model)
-        yield await_model(models.load(file, options, vars(args).get("loader")))
-    finally:
-        models.unload()
+    with open_services(args, {}) as services:
+        yield await_model(start_loading(services, args), verbose="verbose" in args)

@@ -15,9 +15,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         if isinstance(output, io.TextIOWrapper) and output.encoding.lower() == "ascii":
             output.reconfigure(encoding="utf-8", errors="replace")
     try:
-        from .flags import build_parser  # In here, so that an early Ctrl+C is quiet too.
+        from .arguments import parse  # In here, so that an early Ctrl+C is quiet too.
 
-        args = build_parser().parse_args(argv)
+        args, remarks = parse(sys.argv[1:] if argv is None else argv)
+        for remark in remarks:
+            print(remark, file=sys.stderr)
         # Only the chosen command is imported: the server's alone takes seconds.
         importlib.import_module(f".{args.command or 'serve'}", __package__).main(args)
     except InglenookError as error:

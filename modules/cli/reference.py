@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from ..core.settings import LoadOptions, Sampling
 from .flags import build_parser
+from .old_flags import OLD_FLAGS
 
 _INTRODUCTION = """\
 # Reference
@@ -20,6 +21,12 @@ serve the page and the API. The model and sampling flags also work after a comma
 model, and the folder flags after any. The exit status is 1 after an error and 2 after a bad flag.
 A sampling flag's name in a preset or a request has underscores: `top_p`.
 """
+_OLD_FLAGS = """\
+## text-generation-webui's flags
+
+Its other flags are listed above. One that is ignored gets a line on stderr.
+[Moving in](moving.md) covers its files, and other ways to spell a flag.
+"""
 
 
 def reference() -> str:
@@ -28,12 +35,26 @@ def reference() -> str:
     lines = [_INTRODUCTION]
     for group in parser._action_groups:
         if group.title not in ("positional arguments", "options", "commands"):
-            lines += [f"## {str(group.title).capitalize()}\n", *_table(group._group_actions)]
-    commands = next(a for a in parser._actions if isinstance(a, argparse._SubParsersAction))
-    for name, command in commands.choices.items():
+            lines += [
+                f"## {str(group.title)[0].upper()}{str(group.title)[1:]}\n",
+                *_table(group._group_actions),
+            ]
+    for name, command in parser.commands().items():
         own = [action for action in command._actions if action.dest not in shared]
         lines += [f"## {name}\n", f"`{command.usage}`\n", *_table(own)]
-    return "\n".join(lines)
+    return "\n".join([*lines, _OLD_FLAGS, *_old_table(), ""])
+
+
+def _old_table() -> Iterator[str]:
+    yield "| Flags | What happens |\n|---|---|"
+    meanings: dict[str, list[str]] = {}
+    for flag, old in OLD_FLAGS.items():
+        meaning = f"{'Refused' if old.refused else 'Ignored'}: {old.remark}."
+        meanings.setdefault(
+            f"Means `{' '.join(old.becomes)}`." if old.becomes else meaning, []
+        ).append(flag)
+    for meaning, flags in meanings.items():
+        yield f"| {', '.join(f'`{flag}`' for flag in flags)} | {meaning} |"
 
 
 def _table(actions: list[argparse.Action]) -> Iterator[str]:

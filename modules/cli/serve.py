@@ -15,12 +15,11 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from ..core.errors import InputError
-from ..core.settings import LoadOptions, Sampling
-from ..loaders import loader_named
+from ..core.settings import Sampling
 from ..services.app import Services
-from ..services.models import ModelHost
-from .flags import given, paths_from
+from .flags import DEFAULT_PORT
 from .guard import Guard
+from .loading import open_services, start_loading
 from .sampling import sampling_flags
 from .terminal import await_model, say
 
@@ -29,25 +28,21 @@ HOST = "127.0.0.1"
 
 def main(args: argparse.Namespace) -> None:
     flags = sampling_flags(args)
-    paths = paths_from(args)
-    loader = loader_named(args.loader).name if "loader" in args else None
     # Asked to end, we leave the way Ctrl+C does: replies are saved, and the worker is ended.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with (
         contextlib.suppress(KeyboardInterrupt),
-        listen(args.listen_port) as listener,
-        contextlib.closing(
-            Services(paths, ModelHost(paths), given(args, LoadOptions), flags, loader)
-        ) as services,
+        listen(vars(args).get("listen_port", DEFAULT_PORT)) as listener,
+        open_services(args, flags) as services,
     ):
-        load = services.load(args.model) if "model" in args else None
+        load = start_loading(services, args) if "model" in args else None
         app = build_app(services, Sampling().changed(flags))
         if load:
-            await_model(load)
+            await_model(load, verbose="verbose" in args)
         for reason in filter(None, (each.why_missing() for each in services.models.loaders)):
             say(reason)
         address = f"http://{HOST}:{listener.getsockname()[1]}"
-        Server(app, lambda: _announce(address, args.auto_launch), services.stop_work).run(
+        Server(app, lambda: _announce(address, "auto_launch" in args), services.stop_work).run(
             [listener]
         )
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # We are leaving already.

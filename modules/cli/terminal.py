@@ -8,9 +8,10 @@ from collections.abc import Iterator
 import rich.progress
 from rich.console import Console
 
-from ..core.progress import OnProgress, Progress
+from ..core.plan import Plan
+from ..core.progress import OnProgress, Progress, format_bytes
+from ..services.load import Load
 from ..services.loaded import LoadedModel
-from ..services.models import Load
 
 
 def say(text: str) -> None:
@@ -41,11 +42,21 @@ def progress_bar() -> Iterator[OnProgress]:
         yield lambda now: bar.update(task, description=now.label, completed=now.fraction or 0)
 
 
-def await_model(load: Load) -> LoadedModel:
+def await_model(load: Load, *, verbose: bool = False) -> LoadedModel:
     with progress_bar() as show:
         while not concurrent.futures.wait([load.outcome], timeout=0.1).done:
             show(load.progress)
     model = load.outcome.result()
-    for line in (model.summary(), *model.notes):
+    for line in (*(describe(model.plan) if verbose else ()), model.summary(), *model.notes):
         say(line)
     return model
+
+
+def describe(plan: Plan) -> Iterator[str]:
+    for choice in plan.choices:
+        yield f"{choice.setting}: {choice.value}. {choice.reason}"
+    for pool in plan.pools:
+        weights, cache, needed, room = map(
+            format_bytes, (pool.weights, pool.cache, pool.needed, pool.room)
+        )
+        yield f"{pool.name}: {needed} of {room}, with {weights} of weights and {cache} of cache."

@@ -57,6 +57,22 @@ class EngineError(InglenookError):
     """The engine failed, or its process ended, while it held a model."""
 
 
+class CrashError(LoadError, EngineError):
+    """The engine's process died for a reason that other settings may avoid."""
+
+
+class NoGpuError(CrashError):
+    """The GPU could not be set up at all."""
+
+
+class OutOfRamError(LoadError, EngineError):
+    """The system refused memory, or killed the process for taking it."""
+
+
+class OutOfGpuMemoryError(LoadError, EngineError):
+    """A GPU refused memory."""
+
+
 class DownloadError(InglenookError):
     """Something could not be fetched whole."""
 

@@ -1,16 +1,26 @@
 """A model on disk, and the same model once an engine holds it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 
 from .errors import InputError, PromptTooLongError
 from .requests import Request, Tokens
+from .shape import Shape
 
 
 class ModelFormat(StrEnum):
     GGUF = "gguf"
     TRANSFORMERS = "transformers"
+
+
+@dataclass(frozen=True)
+class Projector:
+    """The GGUF file that turns pictures into what a model reads, which is `width` numbers wide."""
+
+    path: Path
+    size_bytes: int
+    width: int
 
 
 @dataclass(frozen=True)
@@ -24,6 +34,8 @@ class ModelFile:
     architecture: str
     number_type: str
     trained_window: int | None
+    shape: Shape = field(default_factory=Shape)
+    projector: Projector | None = None
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,9 @@ PACKAGE = Path(__file__).resolve().parents[1]
 
 @dataclass(frozen=True)
 class Paths:
+    """`root` has the folders that users fill themselves, and `data` what Inglenook writes."""
+
+    root: Path
     data: Path
     models: Path
     preset_folders: tuple[Path, ...]
@@ -27,6 +30,10 @@ class Paths:
     def prompt_cache(self) -> Path:
         """With the data, not in the shared cache: it is as private as the chats."""
         return self.data / "prompt-cache"
+
+    def own_file(self, name: str) -> Path | None:
+        """A file that text-generation-webui kept in user_data/, and before that at its root."""
+        return next((path for path in (self.data / name, self.root / name) if path.is_file()), None)
 
     @classmethod
     def locate(
@@ -45,6 +52,7 @@ class Paths:
         else:
             root, data = package.parent, package.parent / "user_data"
         return cls(
+            root=root,
             data=data,
             models=_absolute(model_dir) if model_dir else root / "models",
             preset_folders=(

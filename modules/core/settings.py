@@ -3,11 +3,12 @@
 Flags, widgets, API fields, preset checks and docs/reference.md all derive from these fields.
 """
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
 
 from .errors import InputError
 from .text import well_formed
@@ -29,8 +30,21 @@ class AlsoCalled:
     flags: tuple[str, ...]
 
 
+@dataclass(frozen=True)
+class Starts:
+    """Marks the first field of a group, which runs to the next such mark."""
+
+    group: str
+
+
+@dataclass(frozen=True)
+class FlagOnly:
+    """Marks a field that is too dangerous for a page, a request or a file to set."""
+
+
 class Settings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    # `--help` reads the fields and checks no value, so it need not wait for validators to be built.
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
     def changed(self, values: Mapping[str, Any]) -> Self:
         """A copy with `values` applied, or an InputError that names each bad one."""
@@ -39,9 +53,28 @@ class Settings(BaseModel):
         except ValidationError as error:
             raise InputError(explain(error)) from None
 
+    @classmethod
+    def groups(cls) -> dict[str, list[str]]:
+        groups: dict[str, list[str]] = {}
+        for name, field in cls.model_fields.items():
+            for note in field.metadata:
+                if isinstance(note, Starts):
+                    group = groups[note.group] = []
+            group.append(name)
+        return groups
+
+    def is_set(self, name: str) -> bool:
+        return bool(getattr(self, name) != type(self).model_fields[name].default)
+
 
 def flag_for(field: str) -> str:
     return "--" + field.replace("_", "-")
+
+
+def flags_for(settings: type[Settings], field: str) -> list[str]:
+    """Its own flag first."""
+    notes = settings.model_fields[field].metadata
+    return [flag_for(field), *(f for n in notes if isinstance(n, AlsoCalled) for f in n.flags)]
 
 
 def explain(error: ValidationError) -> str:
@@ -62,7 +95,7 @@ def explain(error: ValidationError) -> str:
 class Sampling(Settings):
     """How a reply is drawn, on every engine. The defaults leave the model's odds untouched."""
 
-    temperature: Annotated[float, Slider(0, 2, 0.01)] = Field(
+    temperature: Annotated[float, Starts("choosing words"), Slider(0, 2, 0.01)] = Field(
         1.0,
         ge=0,
         le=100,
@@ -97,7 +130,7 @@ class Sampling(Settings):
         title="Typical-p",
         description="Keep the tokens of most typical surprise, up to this probability. 1 is off.",
     )
-    repetition_penalty: Annotated[float, Slider(1, 1.5, 0.01)] = Field(
+    repetition_penalty: Annotated[float, Starts("repetition"), Slider(1, 1.5, 0.01)] = Field(
         1.0,
         ge=0.01,
         le=100,
@@ -125,7 +158,7 @@ class Sampling(Settings):
         title="Penalty range",
         description="How many tokens back the three penalties look. 0 is the whole text.",
     )
-    max_new_tokens: Annotated[int, AlsoCalled(("--max-tokens",))] = Field(
+    max_new_tokens: Annotated[int, Starts("the reply"), AlsoCalled(("--max-tokens",))] = Field(
         0,
         ge=0,
         le=2**31 - 1,
@@ -164,29 +197,62 @@ class Sampling(Settings):
         return [well_formed(stop) if isinstance(stop, str) else stop for stop in stops]
 
 
-class LoadOptions(Settings):
-    """How a model is loaded. With none set, the choice follows the machine and the model."""
+def _gibibytes(given: object) -> object:
+    size = re.fullmatch(r"([\d.]+) *([GM])i?B?", str(given).strip(), re.IGNORECASE)
+    return float(size[1]) / (1 if size[2] in "Gg" else 1024) if size else given
 
-    ctx_size: int = Field(
+
+def _listed(given: object) -> object:
+    if isinstance(given, str):
+        return [part for part in re.split(r"[,;/]|\s+(?=\d)", given) if part.strip()]
+    return [given] if isinstance(given, int | float) else given
+
+
+Amount = Annotated[float, Field(ge=0, le=10**6)]
+Gibibytes = Annotated[Amount, BeforeValidator(_gibibytes)]
+
+
+class LoadOptions(Settings):
+    """How a model is loaded. What is left at its default, the plan chooses."""
+
+    ctx_size: Annotated[int, Starts("model"), AlsoCalled(("--n-ctx", "--max-seq-len"))] = Field(
         0,
         ge=0,
         le=2**24,
         title="Window",
-        description="Tokens that the model sees at once. 0 is its trained window, up to 8,192.",
+        description="Tokens that the model sees at once. 0 suits the model and the memory.",
     )
     n_gpu_layers: Annotated[int, AlsoCalled(("--gpu-layers",))] = Field(
         -1,
         ge=-1,
         le=100_000,
         title="GPU layers",
-        description="Layers to put on the GPU. -1 is all of them.",
+        description="Layers to put on the GPU. -1 is as many as fit.",
     )
-    threads: int = Field(
+    loader: str = Field(
+        "",
+        title="Engine",
+        description="llama.cpp or transformers. Otherwise the model's format decides.",
+    )
+    cache_type: Literal["auto", "fp16", "q8_0", "q4_0"] = Field(
+        "auto",
+        title="Cache type",
+        description="q8_0 halves the window's memory and q4_0 quarters it, at a cost in accuracy.",
+    )
+    number_type: Literal["auto", "bfloat16", "float16", "float32"] = Field(
+        "auto", title="Number type", description="What transformers computes in."
+    )
+    trust_remote_code: Annotated[bool, FlagOnly()] = Field(
+        False,
+        title="Run the model's code",
+        description="Run the Python code in a model's folder, which can do anything that you can.",
+    )
+    threads: Annotated[int, Starts("speed")] = Field(
         0,
         ge=0,
         le=512,
         title="Threads",
-        description="CPU threads for writing. 0 is the cores that this process may use.",
+        description="CPU threads for writing. 0 is the fast cores that this process may use.",
     )
     threads_batch: int = Field(
         0,
@@ -195,7 +261,7 @@ class LoadOptions(Settings):
         title="Prompt threads",
         description="CPU threads for reading a prompt. 0 is the same as for writing.",
     )
-    batch_size: int = Field(
+    batch_size: Annotated[int, AlsoCalled(("--n-batch",))] = Field(
         0,
         ge=0,
         le=16_384,
@@ -209,30 +275,6 @@ class LoadOptions(Settings):
         title="Replies at once",
         description="Replies that share each step. Any one of them may use the whole window.",
     )
-    cache_type: Literal["fp16", "q8_0", "q4_0"] = Field(
-        "fp16",
-        title="Cache type",
-        description="q8_0 halves the window's memory and q4_0 quarters it, at a cost in accuracy.",
-    )
-    no_flash_attn: bool = Field(
-        False,
-        title="No flash attention",
-        description="On an x86 CPU: much faster in a long chat, a little slower otherwise.",
-    )
-    cache_ram: int = Field(
-        2000,
-        ge=0,
-        le=10**9,
-        title="Prompt cache in RAM",
-        description="MB for prompts that were read and may come back. 0 is off.",
-    )
-    cache_disk: int = Field(
-        8000,
-        ge=0,
-        le=10**9,
-        title="Prompt cache on disk",
-        description="MB for the same across restarts. 0 is off, and empties it at the next load.",
-    )
     model_draft: str = Field(
         "",
         title="Draft model",
@@ -241,10 +283,79 @@ class LoadOptions(Settings):
     no_drafts: bool = Field(
         False, title="No drafts", description="Never guess ahead: one token for each step."
     )
-    cpu: bool = Field(False, title="CPU only", description="Leave the GPU unused.")
+    no_flash_attn: bool = Field(
+        False,
+        title="No flash attention",
+        description="On an x86 CPU: much faster in a long chat, a little slower otherwise.",
+    )
+    cpu: Annotated[bool, Starts("memory and GPUs")] = Field(
+        False, title="CPU only", description="Leave the GPU unused."
+    )
+    cpu_moe: bool = Field(
+        False,
+        title="Experts on the CPU",
+        description="Keep all the experts of a mixture-of-experts model in RAM.",
+    )
+    n_cpu_moe: int = Field(
+        0,
+        ge=0,
+        le=100_000,
+        title="Expert layers on the CPU",
+        description="The same for just this many layers. 0 is as few as let the rest fit.",
+    )
+    gpu_memory: Annotated[tuple[Gibibytes, ...], BeforeValidator(_listed)] = Field(
+        (),
+        max_length=16,
+        title="GPU memory",
+        description="The most to use of each GPU, in GiB: 10 or 10,5 or 3500MiB.",
+    )
+    cpu_memory: Gibibytes = Field(
+        0, title="RAM", description="The most RAM to use, in GiB. 0 is what is free."
+    )
+    disk: bool = Field(
+        False,
+        title="Offload to disk",
+        description="Read what fits in no memory from the disk at each step. Very slow.",
+    )
+    tensor_split: Annotated[tuple[Amount, ...], BeforeValidator(_listed)] = Field(
+        (),
+        max_length=16,
+        title="Split",
+        description="Each GPU's share of the model, such as 60,40. By default, by their room.",
+    )
+    split_mode: Literal["layer", "row", "tensor", "none"] = Field(
+        "layer",
+        title="Split mode",
+        description="How several GPUs share the model. none uses only the first.",
+    )
+    no_kv_offload: Annotated[bool, AlsoCalled(("--no-offload-kqv",))] = Field(
+        False, title="Cache in RAM", description="Keep the window's cache off the GPU. Slower."
+    )
     mlock: bool = Field(
         False, title="Lock in memory", description="Keep the weights from being swapped out."
     )
     no_mmap: bool = Field(
         False, title="No memory map", description="Read the file into memory, do not map it."
     )
+    numa: bool = Field(
+        False, title="NUMA", description="Spread the work over a server's memory nodes."
+    )
+    cache_ram: Annotated[int, Starts("prompt cache")] = Field(
+        2000,
+        ge=0,
+        le=10**9,
+        title="Prompt cache in RAM",
+        description="MB for prompts that were read and may come back, for any model. 0 is off.",
+    )
+    cache_disk: int = Field(
+        8000,
+        ge=0,
+        le=10**9,
+        title="Prompt cache on disk",
+        description="MB for the same across restarts. 0 is off, and empties it at the next load.",
+    )
+
+    @classmethod
+    def storable(cls) -> list[str]:
+        """The fields that a page or a file may set."""
+        return [name for name, f in cls.model_fields.items() if FlagOnly() not in f.metadata]

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..core.models import ModelInfo
+from ..core.plan import Plan
 from ..core.progress import OnProgress
-from ..core.settings import LoadOptions
 
 Logits = NDArray[np.float32]
 State = NDArray[np.uint8]
@@ -85,4 +85,4 @@ class Backend:
     tune: Callable[[], None] | None = None
 
 
-BackendFactory = Callable[[Path, LoadOptions, OnProgress], Backend]
+BackendFactory = Callable[[Path, Plan, OnProgress], Backend]

@@ -11,10 +11,9 @@ from tempfile import TemporaryDirectory
 from ..core.errors import ConvertError, DownloadError
 from ..core.models import ModelFile, ModelFormat
 from ..core.progress import OnProgress, Progress
+from .gguf_types import NUMBER_TYPES
 from .llama_source import fetch_source
 from .placing import place
-
-NUMBER_TYPES = ("q8_0", "f16", "bf16", "f32")
 
 # The converter asks transformers to trust the code that comes with some tokenizers. transformers
 # runs such code only from a copy in its modules folder, so it gets one that cannot exist.

@@ -1,6 +1,7 @@
 """Read a GGUF header in bounded time and memory, stepping over the vocabulary."""
 
 import math
+import os
 import struct
 from collections import Counter
 from collections.abc import Mapping
@@ -20,7 +21,12 @@ _MAX_STRINGS = 4_000_000
 _MAX_DIMENSIONS = 4
 _MAX_FILE_BYTES = 10**13
 
-_READ_AHEAD = 1 << 18
+# A longer array of numbers is about the vocabulary, not the layers.
+_MAX_KEPT_ARRAY = 512
+_READ_AHEAD = 1 << 16
+_LONGEST_TENSOR_ENTRY = 1024
+_LANDMARK = 256
+_TENSOR_ENTRIES = [struct.Struct(f"<4x{n}QIQ") for n in range(_MAX_DIMENSIONS + 1)]
 _U32, _U64 = struct.Struct("<I"), struct.Struct("<Q")
 _STRING, _ARRAY = 8, 9
 _SCALARS = {kind: struct.Struct(f"<{code}") for kind, code in enumerate("BbHhIif?")} | {
@@ -28,12 +34,21 @@ _SCALARS = {kind: struct.Struct(f"<{code}") for kind, code in enumerate("BbHhIif
 }
 
 
+Value = str | int | float | tuple[int | float, ...]
+# Lists of strings met before: by their count and first bytes, each one's length and last bytes.
+Strides = dict[tuple[int, bytes], set[tuple[int, bytes]]]
+
+
 @dataclass(frozen=True)
 class Header:
-    """`values` leaves out arrays. `expected_bytes` is where the last tensor ends."""
+    """In `values`, a list of strings is just its count, and a long list of numbers is left out.
 
-    values: Mapping[str, str | int | float]
-    tensors: int
+    `tensors` has the bytes of each. `expected_bytes` is where the last one ends.
+    """
+
+    values: Mapping[str, Value]
+    tensors: Mapping[str, int]
+    parameters: int
     number_type: str
     expected_bytes: int
 
@@ -46,11 +61,12 @@ class Header:
         return value if isinstance(value, int) and value > 0 else None
 
 
-def read_header(path: Path) -> Header:
-    with path.open("rb") as file:
+def read_header(path: Path, strides: Strides | None = None) -> Header:
+    """Given the same `strides` for many files, a vocabulary that they share is walked only once."""
+    with path.open("rb", buffering=0) as file:
         try:
-            return _Reader(file).header()
-        except EOFError:
+            return _Reader(file, {} if strides is None else strides).header()
+        except (EOFError, struct.error):
             raise ModelFileError(
                 f"{path.name} is incomplete: it ends inside its header. Download it again."
             ) from None
@@ -68,46 +84,57 @@ def _at_most(limit: int, claimed: int, what: str) -> int:
 
 
 class _Reader:
-    def __init__(self, file: BinaryIO) -> None:
+    """`_data` is a stretch of the file from `_start` on, and `_at` is our place in that."""
+
+    def __init__(self, file: BinaryIO, strides: Strides) -> None:
         self._file = file
-        self._data = bytearray()
-        self._position = 0
-        self._strings = 0
+        self._strides = strides
+        self._data = b""
+        self._start = self._at = self._strings = 0
 
     def header(self) -> Header:
         if self._take(4) != MAGIC:
             raise ValueError("it does not start as one")
         if (version := self._number(_U32)) not in (2, 3):
             raise ValueError(f"its format version is {version}")
-        tensors = _at_most(_MAX_ENTRIES, self._number(_U64), "tensors")
+        count = _at_most(_MAX_ENTRIES, self._number(_U64), "tensors")
         entries = _at_most(_MAX_ENTRIES, self._number(_U64), "settings")
         pairs = ((self._string(), self._value()) for _ in range(entries))
         values = {key: value for key, value in pairs if value is not None}
 
-        data_bytes, bytes_by_type = 0, Counter[str]()
-        for _ in range(tensors):
-            number_type, offset, size = self._tensor()
+        tensors, parameters, data_bytes, bytes_by_type = {}, 0, 0, Counter[str]()
+        for _ in range(count):
+            name, elements, kind, offset = self._tensor()
+            # A type newer than our table is the engine's to judge, so it counts as no bytes.
+            number_type, block_elements, block_bytes = BLOCKS.get(kind, ("unknown", 1, 0))
+            size = tensors[name] = elements // block_elements * block_bytes
             bytes_by_type[number_type] += size
+            parameters += elements
             data_bytes = max(data_bytes, offset + size)
         alignment = values.get("general.alignment", 32)
         if not isinstance(alignment, int) or alignment < 1:
             raise ValueError("its alignment is not a positive number")
-        padding = -self._position % alignment if tensors else 0
+        end = self._start + self._at
+        padding = -end % alignment if tensors else 0
         commonest = max(bytes_by_type, key=bytes_by_type.__getitem__, default="unknown")
         return Header(
             values,
             tensors,
+            _at_most(_MAX_FILE_BYTES, parameters, "weights"),
             FILE_TYPES.get(values.get("general.file_type", -1), commonest),
-            _at_most(_MAX_FILE_BYTES, self._position + padding + data_bytes, "bytes"),
+            _at_most(_MAX_FILE_BYTES, end + padding + data_bytes, "bytes"),
         )
 
-    def _tensor(self) -> tuple[str, int, int]:
-        self._string()
-        dimensions = _at_most(_MAX_DIMENSIONS, self._number(_U32), "dimensions in a tensor")
-        elements = math.prod(self._number(_U64) for _ in range(dimensions))
-        # A type newer than our table is the engine's to judge, so it counts as no bytes.
-        name, block_elements, block_bytes = BLOCKS.get(self._number(_U32), ("unknown", 1, 0))
-        return name, self._number(_U64), elements // block_elements * block_bytes
+    def _tensor(self) -> tuple[str, int, int, int]:
+        """Its name, elements, type and offset. A shelf has 100,000 of them, so this is lean."""
+        if self._at + _LONGEST_TENSOR_ENTRY > len(self._data):
+            self._refill(_LONGEST_TENSOR_ENTRY)
+        data, at = self._data, self._at + 8
+        end = at + _at_most(256, _U64.unpack_from(data, self._at)[0], "bytes in a tensor's name")
+        dimensions = _at_most(_MAX_DIMENSIONS, _U32.unpack_from(data, end)[0], "dimensions")
+        *sizes, kind, offset = _TENSOR_ENTRIES[dimensions].unpack_from(data, end)
+        self._at = end + _TENSOR_ENTRIES[dimensions].size
+        return data[at:end].decode(errors="replace"), math.prod(sizes), kind, offset
 
     def _value(self) -> Any:
         kind = self._number(_U32)
@@ -118,21 +145,41 @@ class _Reader:
         kind, count = self._number(_U32), self._number(_U64)
         if kind == _STRING:
             self._skip_strings(count)
-        else:
-            self._skip(count * self._scalar(kind).size)
+            return count
+        layout = self._scalar(kind)
+        if count <= _MAX_KEPT_ARRAY:
+            return tuple(value for (value,) in layout.iter_unpack(self._take(count * layout.size)))
+        self._at += count * layout.size
+        self._take(0)
         return None
 
     def _skip_strings(self, count: int) -> None:
         self._strings = _at_most(_MAX_STRINGS, self._strings + count, "strings")
+        if 8 * count < _LANDMARK:
+            self._walk(count)
+            return
+        start = self._start + self._at
+        known = self._strides.setdefault((count, self._peek(start)), set())
+        for length, ending in known:
+            if self._peek(start + length - _LANDMARK) == ending:
+                self._at += length
+                return
+        self._walk(count)
+        end = self._start + self._at
+        known.add((end - start, self._peek(end - _LANDMARK)))
+
+    def _walk(self, count: int) -> None:
         # Nearly all the time goes here, so the loop makes no call that it can avoid.
-        data, position, length_at = self._data, self._position, _U64.unpack_from
+        data, at, length_at = self._data, self._at, _U64.unpack_from
         last = len(data) - 8
         for _ in range(count):
-            if position > last:
-                self._fill(position + 8)
-                last = len(data) - 8
-            position += 8 + length_at(data, position)[0]
-        self._skip(position - self._position)
+            if at > last:
+                self._at = at
+                self._refill(8)
+                data, at, last = self._data, 0, len(self._data) - 8
+            at += 8 + length_at(data, at)[0]
+        self._at = at
+        self._take(0)
 
     @staticmethod
     def _scalar(kind: int) -> struct.Struct:
@@ -146,17 +193,18 @@ class _Reader:
     def _string(self) -> str:
         return self._take(self._number(_U64)).decode(errors="replace")
 
-    def _take(self, count: int) -> bytearray:
-        self._skip(count)
-        return self._data[self._position - count : self._position]
-
-    def _skip(self, count: int) -> None:
-        self._position += count
-        self._fill(self._position)
-
-    def _fill(self, end: int) -> None:
-        if end > len(self._data):
-            _at_most(_MAX_HEADER_BYTES, end, "bytes of header")
-            self._data += self._file.read(end - len(self._data) + _READ_AHEAD)
-            if end > len(self._data):
+    def _take(self, count: int) -> bytes:
+        if self._at + count > len(self._data):
+            self._refill(count)
+            if count > len(self._data) or self._start > os.fstat(self._file.fileno()).st_size:
                 raise EOFError
+        self._at += count
+        return self._data[self._at - count : self._at]
+
+    def _refill(self, count: int) -> None:
+        self._start, self._at = self._start + self._at, 0
+        _at_most(_MAX_HEADER_BYTES, self._start + count, "bytes of header")
+        self._data = os.pread(self._file.fileno(), count + _READ_AHEAD, self._start)
+
+    def _peek(self, position: int) -> bytes:
+        return os.pread(self._file.fileno(), _LANDMARK, position)

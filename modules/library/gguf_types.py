@@ -82,3 +82,6 @@ FILE_TYPES: Mapping[int, str] = {
     41: "Q2_0",
     42: "F8_E4M3",
 }
+
+# What `convert` can write, the usual one first.
+NUMBER_TYPES = ("q8_0", "f16", "bf16", "f32")

@@ -2,13 +2,15 @@
 
 import codecs
 import json
+import math
 from collections import Counter
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..core.errors import InputError, ModelFileError
 from ..core.models import ModelFile, ModelFormat
 from ..core.paths import under
+from .hf_shape import folder_shape, text_settings
 from .naming import CONFIG, WEIGHTS, WEIGHTS_INDEX, is_pickle
 from .signatures import refuse_cut, refuse_stand_in
 
@@ -16,6 +18,13 @@ from .signatures import refuse_cut, refuse_stand_in
 _MAX_JSON_BYTES = 100_000_000
 _WINDOW_KEYS = ("max_position_embeddings", "n_positions", "max_seq_len", "seq_length", "n_ctx")
 _NUMBER_TYPES = {"BF16": "bfloat16", "F16": "float16", "F32": "float32", "F64": "float64"}
+_MASKS = (".attn.bias", ".attention.bias", ".masked_bias")
+
+
+class _Tensor(NamedTuple):
+    number_type: str
+    elements: int
+    size: int
 
 
 def has_weights(folder: Path) -> bool:
@@ -28,7 +37,12 @@ def has_weights(folder: Path) -> bool:
 def inspect_folder(folder: Path, name: str) -> ModelFile:
     config = _config(folder)
     shards = _shards(folder)
-    bytes_by_type = sum((_bytes_by_type(shard) for shard in shards), Counter[str]())
+    tensors = {name: tensor for shard in shards for name, tensor in _tensors(shard).items()}
+    bytes_by_type = Counter[str]()
+    for tensor in tensors.values():
+        bytes_by_type[tensor.number_type] += tensor.size
+    # GPT-2 and its kin store their attention masks among the weights.
+    parameters = sum(t.elements for name, t in tensors.items() if not name.endswith(_MASKS))
     commonest = max(bytes_by_type, key=bytes_by_type.__getitem__, default="unknown")
     return ModelFile(
         name=name,
@@ -38,6 +52,7 @@ def inspect_folder(folder: Path, name: str) -> ModelFile:
         architecture=config["model_type"],
         number_type=_NUMBER_TYPES.get(commonest, commonest),
         trained_window=_trained_window(config),
+        shape=folder_shape(config, parameters),
     )
 
 
@@ -62,9 +77,7 @@ def _config(folder: Path) -> dict[str, Any]:
 
 
 def _trained_window(config: dict[str, Any]) -> int | None:
-    text_config = config.get("text_config")
-    settings = config | text_config if isinstance(text_config, dict) else config
-    windows = (settings.get(key) for key in _WINDOW_KEYS)
+    windows = map(text_settings(config).get, _WINDOW_KEYS)
     return next((window for window in windows if isinstance(window, int) and window > 0), None)
 
 
@@ -105,7 +118,7 @@ def _indexed_shards(index: Path) -> list[Path]:
     return shards
 
 
-def _bytes_by_type(shard: Path) -> Counter[str]:
+def _tensors(shard: Path) -> dict[str, _Tensor]:
     refuse_stand_in(shard)
     with shard.open("rb") as file:
         length = int.from_bytes(file.read(8), "little")
@@ -113,17 +126,18 @@ def _bytes_by_type(shard: Path) -> Counter[str]:
             raise _damaged(shard)
         refuse_cut(shard, 8 + length)
         header = file.read(length)
-    sizes = Counter[str]()
+    tensors = {}
     try:
         for name, tensor in json.loads(header).items():
             if name != "__metadata__":
                 start, end = tensor["data_offsets"]
-                sizes[str(tensor["dtype"])] += end - start
+                elements = min(math.prod(map(int, tensor["shape"])), 8 * (end - start))
+                tensors[name] = _Tensor(str(tensor["dtype"]), elements, end - start)
         # The format allows no gaps between tensors.
-        refuse_cut(shard, 8 + length + sizes.total())
+        refuse_cut(shard, 8 + length + sum(tensor.size for tensor in tensors.values()))
     except (ValueError, KeyError, AttributeError, TypeError, OverflowError, RecursionError):
         raise _damaged(shard) from None
-    return sizes
+    return tensors
 
 
 def _read_json(path: Path) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from pathlib import Path
 from ..core.errors import ModelFileError
 from ..core.models import ModelFile, ModelFormat
 from .gguf import MAGIC, Header, read_header
+from .gguf_shape import gguf_shape
 from .hf_folder import has_weights, inspect_folder
 from .naming import CONFIG, is_gguf, is_projector, part_names
 from .signatures import explain_other, first_bytes, refuse_cut, refuse_stand_in
@@ -77,6 +78,7 @@ def _inspect_gguf(path: Path, name: str) -> ModelFile:
         architecture=architecture,
         number_type=header.number_type,
         trained_window=header.count(f"{architecture}.context_length"),
+        shape=gguf_shape(headers),
     )
 
 

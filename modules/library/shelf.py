@@ -32,6 +32,9 @@ class Shelf:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
+    def __contains__(self, name: str) -> bool:
+        return name in self._candidates()
+
     def entries(self) -> list[ModelFile | BrokenModel]:
         entries: list[ModelFile | BrokenModel] = []
         for name, path in self._candidates().items():

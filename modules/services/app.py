@@ -1,48 +1,69 @@
-"""The services of one running server, built and closed together."""
+"""The services of one running server or command, built and closed together."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from ..core.paths import Paths
-from ..core.settings import LoadOptions
+from ..loaders import LOADERS, Loader
 from ..store.chats import ChatStore
 from ..store.database import Database
+from ..store.inherited import InheritedOptions, inherited_sampling
 from ..store.notebook import NotebookStore
 from ..store.preferences import PreferenceStore
 from ..store.presets import Presets
 from .chat import ChatService
-from .choices import Choices, SamplingChoices
+from .choices import SamplingChoices
 from .downloads import Downloads
-from .models import Load, ModelHost
+from .load import Load
+from .model_settings import ModelSettings
+from .models import ModelHost
 from .notebook import NotebookService
 
 
+@dataclass(frozen=True)
+class Flags:
+    """What the command line set."""
+
+    load: Mapping[str, Any] = field(default_factory=dict)
+    sampling: Mapping[str, Any] = field(default_factory=dict)
+    settings_file: Path | None = None
+
+
 class Services:
-    """`options` and `loader` are for the next load: the flags at first, then the page's choice."""
+    """A `guest` is a command that may run beside a server. `remarks` are for whoever started it."""
 
     def __init__(
         self,
         paths: Paths,
-        models: ModelHost,
-        load_flags: Mapping[str, Any],
-        sampling_flags: Mapping[str, Any],
-        loader: str | None = None,
+        flags: Flags = Flags(),
+        loaders: Sequence[Loader] = LOADERS,
+        *,
+        guest: bool = False,
     ) -> None:
-        self._database = database = Database(paths.database)
+        presets = Presets(paths.preset_folders)
+        sampling, remarks = (
+            ({}, []) if guest else inherited_sampling(paths, flags.settings_file, presets)
+        )
+        options = InheritedOptions(paths)
+        self.remarks = [*remarks, *options.remarks]
+        self.paths = paths
+        self._database = database = Database(paths.database, guest=guest)
         preferences = PreferenceStore(database)
-        # The other options suit one model, and could keep the next from loading.
-        lasting = {"cache_ram", "cache_disk"}
-        self.options = Choices(preferences, "load", LoadOptions(), load_flags, lasting)
-        self.loader = loader
-        self.models = models
+        self.models = models = ModelHost(paths, preferences, loaders)
+        self.settings = ModelSettings(preferences, options, flags.load)
         self.downloads = Downloads(paths.models)
-        self.choices = SamplingChoices(preferences, Presets(paths.preset_folders), sampling_flags)
+        self.choices = SamplingChoices(preferences, presets, flags.sampling, sampling)
         self.chat = ChatService(ChatStore(database), models, self.choices)
         self.notebook = NotebookService(NotebookStore(database), models, self.choices)
 
-    def load(self, name_or_path: str) -> Load:
-        file = self.models.shelf.find(name_or_path)
-        return self.models.load(file, self.options.current, self.loader)
+    def load(self, name_or_path: str, *, afresh: bool = False) -> Load:
+        """`afresh` forgets what earlier failures taught, and so tries the fastest settings."""
+        file = self.models.find(name_or_path)
+        if afresh:
+            self.models.lessons.forget(file.name)
+        return self.models.load(file, self.settings.for_load(file.name))
 
     def get_starter(self) -> None:
         self.downloads.start_starter(self.models.loaders, lambda path: self.load(str(path)))

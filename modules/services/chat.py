@@ -10,8 +10,9 @@ from ..core.requests import UNSAVED, Message, Role
 from ..core.text import well_formed
 from ..store.chats import ChatStore, Receipt, StoredMessage
 from .choices import SamplingChoices
+from .load import Load
 from .loaded import LoadedModel
-from .models import Load, ModelHost
+from .models import ModelHost
 from .writing import Draft, Writing
 
 

@@ -1,54 +1,40 @@
-"""The settings in use on the page: what was saved, with this start's flags on top."""
+"""The sampler settings in use on the page: what was saved, with this start's flags on top."""
 
 import contextlib
 import threading
 from collections.abc import Mapping
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from ..core.errors import InputError
-from ..core.settings import Sampling, Settings
+from ..core.settings import Sampling
 from ..store.preferences import PreferenceStore
 from ..store.presets import DEFAULT_PRESET, Preset, Presets, style_of
 
-Chosen = TypeVar("Chosen", bound=Settings)
+_STORED_AS = "sampling"
 
 
-class Choices(Generic[Chosen]):
-    """Only the fields in `lasting`, if it is given, are kept for the next start."""
+class SamplingChoices:
+    """`inherited` is from settings.yaml. It stands until the page changes a setting."""
 
     def __init__(
         self,
         store: PreferenceStore,
-        name: str,
-        defaults: Chosen,
+        presets: Presets,
         flags: Mapping[str, Any],
-        lasting: set[str] | None = None,
+        inherited: Mapping[str, Any],
     ) -> None:
+        self.presets = presets
         self._store = store
-        self._name = name
-        self._lasting = lasting
         self._lock = threading.Lock()
-        self._flags = dict(flags)
-        self._saved = defaults.changed(store.get(name, {}))
-
-    @property
-    def current(self) -> Chosen:
-        return self._saved.changed(self._flags)
+        defaults = presets.read(DEFAULT_PRESET).sampling.changed({"context_shift": True})
+        self.current = defaults.changed({**inherited, **store.get(_STORED_AS, {}), **flags})
 
     def change(self, values: Mapping[str, Any]) -> None:
         """Keep a change made in the page. From then on it beats a flag."""
         with self._lock:
-            changed = self._saved.changed(values)
-            self._store.set(self._name, changed.model_dump(mode="json", include=self._lasting))
-            self._saved = changed
-            self._flags = {name: v for name, v in self._flags.items() if name not in values}
-
-
-class SamplingChoices(Choices[Sampling]):
-    def __init__(self, store: PreferenceStore, presets: Presets, flags: Mapping[str, Any]) -> None:
-        defaults = presets.read(DEFAULT_PRESET).sampling.changed({"context_shift": True})
-        super().__init__(store, "sampling", defaults, flags)
-        self.presets = presets
+            changed: Sampling = self.current.changed(values)
+            self._store.update(_STORED_AS, changed.model_dump(mode="json", include=set(values)))
+            self.current = changed
 
     def apply_preset(self, name: str) -> Preset:
         preset = self.presets.read(name)

@@ -6,8 +6,9 @@ from dataclasses import replace
 
 from ..callbacks import Stream
 from ..core.models import ModelFile
+from ..core.plan import Plan
 from ..core.requests import Message, Request, Role, Tokens
-from ..core.settings import LoadOptions, Sampling, flag_for
+from ..core.settings import Sampling
 from ..loaders import Engine, Loader
 from ..prompts.builder import PromptBuilder
 from ..prompts.fitting import Fitted, fit_chat, fit_text
@@ -17,17 +18,19 @@ _TELLING_START = 256
 
 class LoadedModel:
     def __init__(
-        self, file: ModelFile, loader: Loader, options: LoadOptions, engine: Engine
+        self, file: ModelFile, loader: Loader, plan: Plan, engine: Engine, retreat: str, unused: str
     ) -> None:
+        """`retreat` tells of safer settings, and `unused` of options that mean nothing here."""
+        self.file = file
         self.name = file.name
         self.loader = loader.name
-        self.options = options
+        self.plan = plan
+        self.cautious = bool(retreat)
         self.engine = engine
         self.info = engine.info
         self.prompts = PromptBuilder(engine.info, engine.tokenize)
-        unused = ", ".join(map(flag_for, loader.unused(options)))
-        notes = (*self.info.notes, unused and f"{loader.name} has no use for {unused}.")
-        self.notes = tuple(note for note in (*notes, self.prompts.note) if note)
+        every = (retreat, unused, *plan.warnings, *self.info.notes, self.prompts.note)
+        self.notes = tuple(note for note in every if note)
 
     def summary(self) -> str:
         where = self.info.placement

@@ -3,21 +3,26 @@
 import contextlib
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from ..core.errors import InglenookError, NoModelError
 from ..core.models import ModelFile
 from ..core.paths import Paths
+from ..core.plan import Plan, Wish
 from ..core.progress import Progress
 from ..core.requests import Request
 from ..core.settings import LoadOptions
 from ..engine.state_files import remove_owned
 from ..hardware.power import on_battery
+from ..hardware.probe import probe_machine
 from ..library.shelf import Shelf
 from ..loaders import LOADERS, Loader, pick_loader
+from ..store.preferences import PreferenceStore
+from .lessons import Lessons
+from .load import Load
 from .loaded import LoadedModel
+from .recipe import Recipe
+from .surveys import Surveys
 
 
 @dataclass(frozen=True)
@@ -30,50 +35,48 @@ class ModelStatus:
     problem: str | None = None
 
 
-class Load:
-    """One model's life in an engine, from the moment that it starts to load in the background."""
-
-    def __init__(self, file: ModelFile, loader: Loader, options: LoadOptions, cache: Path) -> None:
-        self.recipe = (file, loader, options)
-        self.name = file.name
-        self.progress = Progress(f"Starting {loader.name}")
-        self.outcome: Future[LoadedModel] = Future()
-        self.engine = loader.start(file, options, cache)
-        threading.Thread(target=self._run, name="load", daemon=True).start()
-
-    @property
-    def failed(self) -> bool:
-        return self.outcome.done() and self.outcome.exception() is not None
-
-    @property
-    def died(self) -> bool:
-        return self.outcome.done() and not self.failed and self.engine.failure is not None
-
-    def _run(self) -> None:
-        try:
-            self.engine.load(lambda progress: setattr(self, "progress", progress))
-            self.outcome.set_result(LoadedModel(*self.recipe, self.engine))
-        except Exception as error:
-            self.outcome.set_exception(error)
-
-
 class ModelHost:
-    def __init__(self, paths: Paths, loaders: Sequence[Loader] = LOADERS) -> None:
+    def __init__(
+        self, paths: Paths, preferences: PreferenceStore, loaders: Sequence[Loader] = LOADERS
+    ) -> None:
         self.shelf = Shelf(paths.models)
-        self._prompt_cache = paths.prompt_cache
         self.loaders = loaders
+        self.lessons = Lessons(preferences)
+        self.surveys = Surveys()
+        self._prompt_cache = paths.prompt_cache
         self._lock = threading.Lock()
         self._current: Load | None = None
 
-    def load(self, file: ModelFile, options: LoadOptions, loader_name: str | None = None) -> Load:
+    def find(self, name_or_path: str) -> ModelFile:
+        """A model that was loaded by its path is then known by its name, too."""
+        load = self._current
+        if load and load.name == name_or_path and name_or_path not in self.shelf:
+            return replace(self.shelf.find(str(load.recipe.wish.model.path)), name=load.name)
+        return self.shelf.find(name_or_path)
+
+    def load(self, file: ModelFile, options: LoadOptions) -> Load:
         """Start loading. The old model goes first, as two seldom fit in memory."""
-        loader = pick_loader(file, loader_name, self.loaders)
+        recipe = self.recipe(file, options)
+        with self._lock:
+            return self._replace(recipe)
+
+    def recipe(self, file: ModelFile, options: LoadOptions) -> Recipe:
+        loader, draft = pick_loader(file, options.loader, self.loaders), None
         if options.model_draft:
             draft = self.shelf.find(options.model_draft)
             pick_loader(draft, loader.name, self.loaders)
             options = options.changed({"model_draft": str(draft.path.absolute())})
-        with self._lock:
-            return self._replace(file, loader, options)
+        return Recipe(loader, Wish(file, options, draft))
+
+    def preview(self, file: ModelFile, options: LoadOptions) -> Plan:
+        """The plan that `load` would follow, once the model in use has given back its memory."""
+        recipe, load = self.recipe(file, options), self._current
+        holding = load if load and not load.failed else None
+        machine = holding.machine if holding else probe_machine()
+        model = self.status().model
+        build = self.surveys.recent(recipe.loader, model.info.placement.gpu_bytes if model else 0)
+        lesson = self.lessons.recall(recipe, machine)
+        return recipe.plan(machine, build, lesson if lesson.holds(machine, build) else None)
 
     def unload(self) -> None:
         with self._lock:
@@ -89,7 +92,8 @@ class ModelHost:
             if self._current.failed:
                 problem = self._current.outcome.exception()
                 raise NoModelError(f"No model is loaded. {problem}")
-            return self._replace(*self._current.recipe) if self._current.died else self._current
+            load = self._current
+            return self._replace(load.recipe, after=load) if load.died else load
 
     def ready(self) -> LoadedModel:
         return self.expect().outcome.result()
@@ -105,7 +109,7 @@ class ModelHost:
         """Remove what any model, loaded or not, has cached for a chat."""
         with self._lock:  # A worker that is closing may be writing it right now.
             if self._current:
-                self._current.engine.forget(owner)
+                self._current.forget(owner)
         remove_owned(self._prompt_cache, owner)
 
     def status(self) -> ModelStatus:
@@ -115,16 +119,16 @@ class ModelHost:
             return ModelStatus(load.name, loading=load.progress)
         if error := load.outcome.exception():
             return ModelStatus(load.name, problem=str(error))
-        death = load.engine.failure
-        problem = str(death) if death else None
-        return ModelStatus(load.name, model=load.outcome.result(), problem=problem)
+        model = load.outcome.result()
+        death = model.engine.failure
+        return ModelStatus(load.name, model=model, problem=str(death) if death else None)
 
-    def _replace(self, file: ModelFile, loader: Loader, options: LoadOptions) -> Load:
+    def _replace(self, recipe: Recipe, after: Load | None = None) -> Load:
         self._close()
-        self._current = Load(file, loader, options, self._prompt_cache)
+        self._current = Load(recipe, self._prompt_cache, self.lessons, self.surveys, after)
         return self._current
 
     def _close(self) -> None:
         load, self._current = self._current, None
         if load:
-            load.engine.close()
+            load.close()

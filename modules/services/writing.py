@@ -10,8 +10,8 @@ from ..callbacks import Stream
 from ..core.errors import InglenookError
 from ..core.events import Finished, Reading, Text
 from ..core.progress import Progress
+from .load import Load
 from .loaded import LoadedModel
-from .models import Load
 
 _SAVE_EVERY_SECONDS = 0.5
 

@@ -13,17 +13,23 @@ from .migrations import MIGRATIONS
 
 
 class Database:
-    def __init__(self, path: Path, migrations: Sequence[str] = MIGRATIONS) -> None:
+    """One server owns it at a time. A `guest` is a command, which may run beside that server."""
+
+    def __init__(
+        self, path: Path, migrations: Sequence[str] = MIGRATIONS, *, guest: bool = False
+    ) -> None:
         self._path = path
         self._turn = threading.Lock()
         self._owner = FileLock(path.with_suffix(".lock"), timeout=0, thread_local=False)
         with self._explained(), contextlib.ExitStack() as undo:
             path.parent.mkdir(parents=True, exist_ok=True)
-            undo.enter_context(self._owner)
+            if not guest:
+                undo.enter_context(self._owner)
             self._connection = sqlite3.connect(path, check_same_thread=False)
             undo.callback(self._connection.close)
             self._connection.row_factory = sqlite3.Row
-            self._migrate(migrations)
+            with FileLock(path.with_suffix(".opening")):
+                self._migrate(migrations)
             self._opened = undo.pop_all()
 
     @contextlib.contextmanager

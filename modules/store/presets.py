@@ -1,20 +1,15 @@
 """Presets: flat YAML files of sampler settings, in text-generation-webui's format."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from ..core.errors import InputError, NotFoundError
 from ..core.settings import Sampling
-from ..core.text import decode_text
+from .yaml_files import read_settings
 
 DEFAULT_PRESET = "Balanced"
-
-_ODD_SPACE = re.compile(r"(^\w+:)[\t\xa0 ]+|[\t\xa0 ]+$", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -50,8 +45,8 @@ class Presets:
         for known, path in reversed(self._files().items()):
             if known.lower() == name.lower():
                 try:
-                    return _parse(known, decode_text(path.read_bytes()))
-                except (InputError, OSError) as error:
+                    return preset_from(known, read_settings(path))
+                except InputError as error:
                     raise InputError(f"The preset {path} cannot be used: {error}") from None
         raise NotFoundError(f"There is no preset {name!r}. Use one of {', '.join(self.names())}.")
 
@@ -64,17 +59,8 @@ class Presets:
         }
 
 
-def _parse(name: str, text: str) -> Preset:
-    try:
-        # Editors put in tabs and no-break spaces, which YAML does not take for white space.
-        content = yaml.safe_load(_ODD_SPACE.sub(r"\1 ", text))
-    except (yaml.YAMLError, ValueError) as error:
-        mark = getattr(error, "problem_mark", None)
-        where = f"line {mark.line + 1}" if mark else "it"
-        raise InputError(f"{where} is not YAML. Write each setting as `top_p: 0.9`.") from None
-    if not isinstance(content, dict):
-        raise InputError("it holds no settings. Write one a line, as `top_p: 0.9`.")
-    values = {str(key).lower(): value for key, value in content.items() if value is not None}
+def preset_from(name: str, settings: Mapping[str, Any]) -> Preset:
+    values = {key.lower(): value for key, value in settings.items()}
     if str(values.pop("do_sample", True)).lower() in ("false", "no", "off", "0"):
         values["temperature"] = 0
     unknown = [key for key in values if key not in Sampling.model_fields]

@@ -26,6 +26,7 @@ class Facts:
     memory: str
     prompt_cache: str
     notes: tuple[str, ...]
+    cautious: bool
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,10 @@ def model_routes(services: Services) -> APIRouter:
     def load(model: Named) -> None:
         services.load(model.name)
 
+    @routes.post("/load/afresh")
+    def load_afresh(model: Named) -> None:
+        services.load(model.name, afresh=True)
+
     @routes.post("/unload")
     def unload() -> None:
         services.models.unload()
@@ -106,11 +111,13 @@ def _facts(model: LoadedModel) -> Facts:
     if where.gpu_bytes:
         memory = f"{format_bytes(where.gpu_bytes)} GPU, {memory}"
     device = f"CPU, {where.threads} threads" if where.device == "CPU" else where.device
-    caps = {"in RAM": model.options.cache_ram, "on disk": model.options.cache_disk}
+    caps = {"in RAM": model.plan.options.cache_ram, "on disk": model.plan.options.cache_disk}
     kept = " and ".join(f"{format_bytes(cap * 1e6)} {place}" for place, cap in caps.items() if cap)
     cache = f"Up to {kept}" if kept else "Off"
     window = model.info.window
-    return Facts(model.loader, device, where.number_type, window, memory, cache, model.notes)
+    return Facts(
+        model.loader, device, where.number_type, window, memory, cache, model.notes, model.cautious
+    )
 
 
 def _row(entry: ModelFile | BrokenModel) -> Row:

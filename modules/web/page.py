@@ -1,4 +1,4 @@
-"""The four tabs, and the routes under /ui that their scripts call. Those routes are private."""
+"""The tabs, and the routes under /ui that their scripts call. Those routes are private."""
 
 import gradio as gr
 from fastapi import FastAPI, Request, Response
@@ -9,11 +9,12 @@ from starlette.types import Scope
 from ..core.errors import InglenookError
 from ..services.app import Services
 from .chat_routes import chat_routes
+from .doctor_routes import doctor_routes
 from .model_routes import model_routes
-from .models_tab import build_models_tab
 from .notebook_routes import notebook_routes
 from .panel import ASSETS, panel
 from .parameters_tab import build_parameters_tab
+from .plan_routes import plan_routes
 from .theme import make_theme
 
 
@@ -46,7 +47,9 @@ def _build_page(services: Services) -> gr.Blocks:
         with gr.Tab("Parameters", elem_id="parameters-tab"):
             build_parameters_tab(page, services.choices)
         with gr.Tab("Models", elem_id="models-tab"):
-            build_models_tab(page, services)
+            panel("models")
+        with gr.Tab("Doctor", elem_id="doctor-tab"):
+            panel("doctor")
     # No handler uses Gradio's queue, and polling it at the usual rate takes 5% of a core.
     page._queue.sleep_when_free = page._queue.progress_update_sleep_when_free = 0.5
     return page
@@ -57,6 +60,8 @@ def _script_routes(services: Services) -> FastAPI:
     routes.include_router(chat_routes(services.chat))
     routes.include_router(notebook_routes(services.notebook))
     routes.include_router(model_routes(services))
+    routes.include_router(plan_routes(services))
+    routes.include_router(doctor_routes(services))
     routes.mount("/assets", _FreshFiles(directory=ASSETS))
 
     @routes.exception_handler(InglenookError)

@@ -7,12 +7,6 @@ from ..core.settings import Sampling
 from ..services.choices import SamplingChoices
 from .widgets import QUIETLY, SettingsForm, remark
 
-# A column runs from the field named here to the next one named, so a new field finds its place.
-_COLUMNS = {
-    "temperature": "Choosing words",
-    "repetition_penalty": "Repetition",
-    "max_new_tokens": "The reply",
-}
 _SCOPE = "These settings apply to the chat and the notebook, and are saved as you change them."
 
 
@@ -20,9 +14,9 @@ def build_parameters_tab(page: gr.Blocks, choices: SamplingChoices) -> None:
     preset = gr.Radio(choices.presets.names(), label="Preset", info=_SCOPE)
     form = SettingsForm(lambda: choices.current, choices.change)
     with gr.Row():
-        for title, names in _columns().items():
+        for title, names in Sampling.groups().items():
             with gr.Column(min_width=280):
-                gr.HTML(f"<h2>{title}</h2>")
+                gr.HTML(f"<h2>{title.capitalize()}</h2>")
                 for name in names:
                     form.add(name)
 
@@ -41,12 +35,3 @@ def build_parameters_tab(page: gr.Blocks, choices: SamplingChoices) -> None:
     preset.input(apply, preset, [preset, *widgets], **QUIETLY)
     for edit in form.edits:
         edit.success(preset_in_use, None, preset, **QUIETLY)
-
-
-def _columns() -> dict[str, list[str]]:
-    columns: dict[str, list[str]] = {}
-    title = ""
-    for name in Sampling.model_fields:
-        title = _COLUMNS.get(name, title)
-        columns.setdefault(title, []).append(name)
-    return columns

@@ -1,16 +1,15 @@
 """A Gradio widget for any field of the settings, made from its declaration."""
 
-import json
 import re
 from collections.abc import Callable, Mapping
 from html import escape
-from typing import Any, Literal, get_args, get_origin
+from typing import Any
 
 import gradio as gr
-from pydantic.fields import FieldInfo
 
-from ..core.errors import InglenookError, InputError
-from ..core.settings import Settings, Slider
+from ..core.errors import InglenookError
+from ..core.settings import Settings
+from .fields import Field, Kind, describe, read, shown
 
 # For a quick handler: no queue and no spinner. Our own checks, not the widget's, judge a value.
 QUIETLY: Mapping[str, Any] = {
@@ -34,16 +33,16 @@ class SettingsForm:
         self.edits: list[Any] = []
 
     def add(self, name: str) -> None:
-        field = type(self._current()).model_fields[name]
-        widget = self.widgets[name] = _widget_for(field, self._shown(name))
+        field = describe(self._current(), name)
+        widget = self.widgets[name] = _widget_for(field)
 
         def edit(value: Any) -> object:
             try:
                 if value != self._shown(name):
-                    self._change({name: _read(field, value)})
+                    self._change({name: read(type(self._current()), name, value)})
             except InglenookError as error:
                 return remark(f"Not used: {str(error).replace(name, 'it')}", trouble=True)
-            return remark(field.description or "")
+            return remark(field.description)
 
         # A paste into a text box, or a slider pulling a typed number into its range, is no "input".
         self.edits.append(widget.change(edit, widget, widget, **QUIETLY))
@@ -52,12 +51,7 @@ class SettingsForm:
         return [self._shown(name) for name in self.widgets]
 
     def _shown(self, name: str) -> object:
-        value = getattr(self._current(), name)
-        if isinstance(value, tuple):
-            return "\n".join(line.replace("\\", "\\\\").replace("\n", "\\n") for line in value)
-        if isinstance(value, dict):
-            return json.dumps(value) if value else ""
-        return value
+        return shown(getattr(self._current(), name))
 
 
 def remark(text: str, *, trouble: bool = False) -> object:
@@ -66,30 +60,14 @@ def remark(text: str, *, trouble: bool = False) -> object:
     return gr.update(info=plain, elem_classes=["trouble"] if trouble else [])
 
 
-def _widget_for(field: FieldInfo, value: Any) -> Any:
-    shown = {"value": value, "label": field.title, "info": field.description}
-    for note in field.metadata:
-        if isinstance(note, Slider):
-            return gr.Slider(note.low, note.high, step=note.step, buttons=[], **shown)
-    if get_origin(field.annotation) is tuple:
-        return gr.Textbox(lines=2, placeholder=r"One a line; \n is a line break", **shown)
-    if get_origin(field.annotation) is Literal:
-        return gr.Radio(get_args(field.annotation), **shown)
-    if get_origin(field.annotation) is dict or field.annotation is str:
-        return gr.Textbox(**shown)
-    return gr.Checkbox(**shown) if field.annotation is bool else gr.Number(precision=0, **shown)
-
-
-def _read(field: FieldInfo, value: Any) -> object:
-    if value in (None, ""):
-        return field.default
-    if get_origin(field.annotation) is tuple:
-        unescaped = {"\\n": "\n", "\\\\": "\\"}
-        lines = filter(None, value.split("\n"))
-        return [re.sub(r"\\[n\\]", lambda found: unescaped[found[0]], line) for line in lines]
-    if get_origin(field.annotation) is dict:
-        try:
-            return json.loads(value)
-        except ValueError:
-            raise InputError('this is not JSON yet. Write it as {"42": 2.5}.') from None
-    return value
+def _widget_for(field: Field) -> Any:
+    common = {"value": field.value, "label": field.title, "info": field.description}
+    if slider := field.slider:
+        return gr.Slider(slider.low, slider.high, step=slider.step, buttons=[], **common)
+    if field.kind is Kind.LINES:
+        return gr.Textbox(lines=2, placeholder=r"One a line; \n is a line break", **common)
+    if field.kind is Kind.CHOICE:
+        return gr.Radio(field.choices, **common)
+    if field.kind is Kind.SWITCH:
+        return gr.Checkbox(**common)
+    return gr.Number(precision=0, **common) if field.kind is Kind.NUMBER else gr.Textbox(**common)

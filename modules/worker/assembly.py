@@ -1,9 +1,12 @@
 """Loading a model, and putting the engine's parts together around it."""
 
 import pkgutil
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from ..core.errors import LoadError
+from ..core.machine import Build
 from ..core.progress import OnProgress
 from ..engine.backend import Backend, BackendFactory
 from ..engine.drafts.drafter import Drafter
@@ -12,18 +15,24 @@ from ..engine.prefix_cache import PrefixCache
 from ..engine.scheduler import Scheduler
 from ..engine.slots import Slots
 from ..engine.state_files import StateFiles, key_for
-from .wire import Load
+from .wire import Load, Survey
 
 _MEGABYTE = 10**6
 
 
+def survey(order: Survey) -> Build:
+    build: Build = _import(order.function)()
+    return build
+
+
 def assemble(order: Load, on_progress: OnProgress) -> tuple[Backend, Scheduler]:
-    factory, options, path = _import(order.factory), order.options, Path(order.path)
-    backend = factory(path, options, on_progress)
+    factory: BackendFactory = _import(order.factory)
+    options, path = order.plan.options, Path(order.path)
+    backend = factory(path, order.plan, on_progress)
 
     drafter = None
     if options.model_draft and not options.no_drafts:
-        own = options.changed({"ctx_size": backend.info.window, "parallel": 1})
+        own = replace(order.plan, options=options.changed({"parallel": 1}))
         drafter = Drafter(DraftModel(factory(Path(options.model_draft), own, on_progress), backend))
     elif backend.can_draft and not options.no_drafts:
         drafter = Drafter()
@@ -34,12 +43,12 @@ def assemble(order: Load, on_progress: OnProgress) -> tuple[Backend, Scheduler]:
     return backend, Scheduler(backend, Slots(backend, cache), drafter)
 
 
-def _import(name: str) -> BackendFactory:
+def _import(name: str) -> Any:
     try:
-        factory: BackendFactory = pkgutil.resolve_name(name)
+        return pkgutil.resolve_name(name)
     except Exception as error:  # A native library can fail to load in any number of ways.
+        cause = " ".join(str(error).split())[:400].rstrip(".")
         raise LoadError(
-            f"The engine would not start: {error}. Delete the .venv folder and run the start "
-            "script again to reinstall it, or use a model in the other engine's format."
+            f"The engine would not start: {cause}. Run the start script with --repair, or use a "
+            "model in the other engine's format."
         ) from error
-    return factory

@@ -6,7 +6,7 @@ import queue
 import threading
 import time
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from typing import NoReturn
 
@@ -16,9 +16,9 @@ from ..core.requests import Request
 from ..engine.backend import Backend
 from ..engine.reply import Reply
 from ..engine.scheduler import Scheduler
-from .assembly import assemble
+from .assembly import assemble, survey
 from .outbox import Outbox
-from .wire import Answer, Cancel, Command, Failure, Forget, Load, Tokenize, Tokenized, Wire
+from .wire import Answer, Cancel, Command, Failure, Forget, Load, Survey, Tokenize, Tokenized, Wire
 
 # Long enough that a client's next request usually comes first.
 _IDLE_SECONDS = 2.0
@@ -49,20 +49,24 @@ class Worker:
         self._leaving = threading.Event()
 
     def run(self) -> None:
-        commands = iter(self._wire)
-        call, order = next(commands)
-        assert isinstance(order, Load)
-        threading.Thread(target=self._listen, args=(commands,), daemon=True).start()
-        try:
-            self._backend, self._scheduler = assemble(order, partial(self._wire.send, call))
-        except InglenookError as error:
-            self._wire.send(call, Failure.of(error))
-            return
-        self._loaded = True
-        self._wire.send(call, self._backend.info)
+        threading.Thread(target=self._listen, daemon=True).start()
+        while not self._loaded:
+            self._tasks.get()()
         while True:
             self._work()
             self._rest()
+
+    def _prepare(self, call: int, order: Survey | Load) -> None:
+        try:
+            if isinstance(order, Survey):
+                self._wire.send(call, survey(order))
+                return
+            self._backend, self._scheduler = assemble(order, partial(self._wire.send, call))
+        except InglenookError as error:
+            self._wire.send(call, Failure.of(error))
+        else:
+            self._loaded = True
+            self._wire.send(call, self._backend.info)
 
     def _work(self) -> None:
         self._woken.clear()
@@ -93,9 +97,9 @@ class Worker:
             pass
         os._exit(0)
 
-    def _listen(self, commands: Iterator[tuple[int, Command]]) -> NoReturn:
+    def _listen(self) -> NoReturn:
         try:
-            for call, command in commands:
+            for call, command in self._wire:
                 try:
                     self._obey(call, command)
                 except InglenookError as error:
@@ -104,13 +108,16 @@ class Worker:
             traceback.print_exc()
             os._exit(1)
         # The parent is gone. Let the caches be saved, but wait for no load and no long step.
-        self._assign(self._leave)
-        if self._loaded and self._leaving.wait(_STEP_GRACE_SECONDS):
-            time.sleep(_LEAVING_SECONDS)
+        if self._loaded:
+            self._assign(self._leave)
+            if self._leaving.wait(_STEP_GRACE_SECONDS):
+                time.sleep(_LEAVING_SECONDS)
         os._exit(0)
 
     def _obey(self, call: int, command: Command) -> None:
         match command:
+            case Survey() | Load():
+                self._assign(partial(self._prepare, call, command))
             case Tokenize(spans):
                 encode = self._backend.tokenizer.encode
                 tokens = (t for span in spans for t in encode(span.text, literal=span.literal))

@@ -14,16 +14,16 @@ from ..core.errors import (
     EngineError,
     InglenookError,
     InputError,
-    LoadError,
 )
 from ..core.events import Reading, Text
+from ..core.machine import Build
 from ..core.models import ModelInfo
+from ..core.plan import Plan
 from ..core.progress import OnProgress, Progress, ignore_progress
 from ..core.requests import Request, Span, Tokens
-from ..core.settings import LoadOptions
 from ..core.text import well_formed
 from .process import WorkerProcess
-from .wire import Cancel, Command, Failure, Forget, Load, Tokenize, Tokenized
+from .wire import Cancel, Command, Failure, Forget, Load, Survey, Tokenize, Tokenized
 
 Result = TypeVar("Result")
 
@@ -33,11 +33,10 @@ QUEUE_LENGTH = 32
 class WorkerEngine:
     info: ModelInfo
 
-    def __init__(self, factory: str, path: Path, options: LoadOptions, cache: Path) -> None:
-        if any(str(each) != well_formed(str(each)) for each in (path, cache)):
-            raise InputError(f"{path!r} or {cache!r} has a name that is not UTF-8. Rename it.")
-        self._order = Load(factory, str(path.absolute()), options, str(cache.absolute()))
-        self._process = WorkerProcess()
+    def __init__(self, survey: str, factory: str, *, hide_gpus: bool = False) -> None:
+        self._survey = survey
+        self._factory = factory
+        self._process = WorkerProcess(hide_gpus=hide_gpus)
         self._calls = itertools.count()
         self._lock = threading.Lock()
         self._listeners: dict[int, Callable[[Any], None]] = {}
@@ -50,12 +49,16 @@ class WorkerEngine:
     def failure(self) -> InglenookError | None:
         return self._ending
 
-    def load(self, on_progress: OnProgress = ignore_progress) -> None:
-        try:
-            self.info = self._ask(self._order, ModelInfo, on_progress)
-        except BaseException:
-            self.close()
-            raise
+    def survey(self) -> Build:
+        return self._ask(Survey(self._survey), Build)
+
+    def load(
+        self, path: Path, plan: Plan, cache: Path, on_progress: OnProgress = ignore_progress
+    ) -> None:
+        if any(str(each) != well_formed(str(each)) for each in (path, cache)):
+            raise InputError(f"{path!r} or {cache!r} has a name that is not UTF-8. Rename it.")
+        order = Load(self._factory, str(path.absolute()), plan, str(cache.absolute()))
+        self.info = self._ask(order, ModelInfo, on_progress)
         self._loaded = True
 
     def tokenize(self, spans: Sequence[Span]) -> Tokens:
@@ -124,15 +127,12 @@ class WorkerEngine:
                 if listener:
                     listener(answer.error() if isinstance(answer, Failure) else answer)
         finally:
-            cause = self._process.cause_of_death()
-            self._end(
-                EngineError(f"The model's process {cause}. The next message loads it again.")
-                if self._loaded
-                else LoadError(
-                    f"While loading, the model's process {cause}. "
-                    "Try a smaller window (--ctx-size), a smaller model, or the CPU (--cpu)."
-                )
-            )
+            kind, cause = self._process.cause_of_death()
+            if self._loaded:
+                failure = kind if issubclass(kind, EngineError) else EngineError
+                self._end(failure(f"The model's process {cause}. The next message loads it again."))
+            else:
+                self._end(kind(f"While loading, the model's process {cause}."))
 
     def _end(self, error: InglenookError) -> None:
         """Fail every open call, and every later one. The first cause stands."""

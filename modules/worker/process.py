@@ -11,16 +11,23 @@ from collections.abc import Sequence
 
 import psutil
 
+from ..core.errors import LoadError
 from ..core.paths import PACKAGE, cache_dir
+from ..hardware.faults import kind_of_death
 from .wire import Answer, Command, Wire
 
 # transformers would otherwise fetch kernels from the hub, and run them.
 _NO_NETWORK = {"HF_HUB_OFFLINE": "1", "USE_HUB_KERNELS": "NO"}
+# torch reads this once, as it is imported: an operator that MPS lacks then runs on the CPU.
+_MPS_FALLBACK = {"PYTORCH_ENABLE_MPS_FALLBACK": "1"}
+# A prompt's passes each need a little more than the last, and fixed blocks would pile up unused.
+_CUDA_ALLOCATOR = {"PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True"}
+_NO_GPUS = {"CUDA_VISIBLE_DEVICES": "", "GGML_METAL_DEVICES": "0"}
 _TELLING = ("error:", "assert", "out of memory", "failed")
 
 
 class WorkerProcess:
-    def __init__(self) -> None:
+    def __init__(self, *, hide_gpus: bool = False) -> None:
         ours, theirs = socket.socketpair()
         with theirs:
             self._child = subprocess.Popen(
@@ -29,8 +36,11 @@ class WorkerProcess:
                 cwd=PACKAGE.parent,
                 env={
                     "TORCHINDUCTOR_CACHE_DIR": str(cache_dir() / "compiled"),
+                    **_MPS_FALLBACK,
+                    **_CUDA_ALLOCATOR,
                     **os.environ,
                     **_NO_NETWORK,
+                    **(_NO_GPUS if hide_gpus else {}),
                 },
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
@@ -59,11 +69,12 @@ class WorkerProcess:
             self._child.kill()
             self._child.wait()
 
-    def cause_of_death(self) -> str:
-        """Wait for the process, whose socket has closed, and say why it ended."""
+    def cause_of_death(self) -> tuple[type[LoadError], str]:
+        """Wait for the process, whose socket has closed, and say how and why it ended."""
         self.end(patience=5)
         self._draining.join(timeout=1)
-        return describe_exit(self._child.returncode, list(self._last_lines))
+        status, output = self._child.returncode, list(self._last_lines)
+        return kind_of_death(status, "\n".join(output)), describe_exit(status, output)
 
     def _drain(self) -> None:
         assert self._child.stdout
@@ -76,6 +87,8 @@ class WorkerProcess:
 def describe_exit(status: int, output: Sequence[str]) -> str:
     if status == -signal.SIGKILL:
         return "was killed, which the system does when memory runs out"
+    if status == -signal.SIGILL:
+        return "met an instruction that this CPU lacks; the start script's --repair rebuilds it"
     how = f"crashed ({signal.strsignal(-status)})" if status < 0 else f"ended with status {status}"
     # Native code prints a backtrace after the line that matters.
     telling = [line for line in output if any(word in line.lower() for word in _TELLING)]

@@ -11,17 +11,25 @@ from pydantic import TypeAdapter
 
 from ..core import errors
 from ..core.events import Finished, Reading, Text
+from ..core.machine import Build
 from ..core.models import ModelInfo
+from ..core.plan import Plan
 from ..core.progress import Progress
 from ..core.requests import Request, Span, Tokens
-from ..core.settings import LoadOptions
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Import the engine, and have this function of it say what it can do here."""
+
+    function: str
 
 
 @dataclass(frozen=True)
 class Load:
     factory: str
     path: str
-    options: LoadOptions
+    plan: Plan
     cache_folder: str
 
 
@@ -61,8 +69,8 @@ class Failure:
         return kind(self.message)
 
 
-Command = Load | Tokenize | Request | Cancel | Forget
-Answer = Progress | ModelInfo | Tokenized | Reading | Text | Finished | Failure
+Command = Survey | Load | Tokenize | Request | Cancel | Forget
+Answer = Build | Progress | ModelInfo | Tokenized | Reading | Text | Finished | Failure
 
 Sent = TypeVar("Sent", Command, Answer)
 Received = TypeVar("Received", Command, Answer)

@@ -7,24 +7,18 @@ import pytest
 
 from modules.core.errors import LoadError
 from modules.core.events import Text
-from modules.core.paths import Paths
 from modules.core.settings import LoadOptions, Sampling
 from modules.library.inspection import inspect_model
-from modules.services.models import ModelHost
 from tests import tiny_models
 
 
 @pytest.fixture
-def load(tmp_path):
-    host = ModelHost(Paths.locate(tmp_path))
+def load(real_services):
+    def load(path, loader="", **options):
+        options = LoadOptions(loader=loader, **options)
+        return real_services.models.load(inspect_model(path, path.name), options).outcome.result()
 
-    def load(path, loader=None, **options):
-        return host.load(
-            inspect_model(path, path.name), LoadOptions(**options), loader
-        ).outcome.result()
-
-    yield load
-    host.unload()
+    return load
 
 
 def say(model):
@@ -38,6 +32,19 @@ def test_options_reach_llama_cpp(load, chat_gguf):
     )
     assert (model.info.window, model.info.batch_size) == (100, 3)
     assert (model.info.placement.device, model.info.placement.threads) == ("CPU", 1)
+    assert "Paris" in say(model)
+
+
+def test_experts_and_cache_can_be_kept_in_ram(load):
+    plain = say(load(tiny_models.gguf("experts")))
+    assert say(load(tiny_models.gguf("experts"), cpu_moe=True, no_kv_offload=True)) == plain != ""
+
+
+def test_weights_that_fit_in_no_memory_are_read_from_the_disk(load, chat_folder):
+    model = load(
+        chat_folder, ctx_size=64, number_type="bfloat16", cpu=True, cpu_memory=0.6, disk=True
+    )
+    assert model.info.placement.device == "CPU + disk"
     assert "Paris" in say(model)
 
 

@@ -1,8 +1,4 @@
-from contextlib import closing
-
 from modules.core.paths import Paths
-from modules.core.settings import LoadOptions
-from modules.services.app import Services
 from modules.services.choices import SamplingChoices
 from modules.store.preferences import PreferenceStore
 from modules.store.presets import DEFAULT_PRESET, Presets
@@ -10,7 +6,7 @@ from modules.store.presets import DEFAULT_PRESET, Presets
 
 def start(database, tmp_path, **flags):
     presets = Presets(Paths.locate(tmp_path).preset_folders)
-    return SamplingChoices(PreferenceStore(database), presets, flags)
+    return SamplingChoices(PreferenceStore(database), presets, flags, {})
 
 
 def test_a_flag_wins_for_one_start_and_an_edit_lasts(database, tmp_path):
@@ -30,10 +26,3 @@ def test_a_preset_sets_the_style_and_leaves_the_task(database, tmp_path):
     assert choices.current.stop == ("END",)
     choices.change({"top_p": 0.5})
     assert choices.matching_preset() is None
-
-
-def test_of_the_load_options_only_the_cache_caps_outlast_a_restart(services, tmp_path):
-    services.options.change({"cache_disk": 0, "ctx_size": 99})
-    services.close()
-    with closing(Services(Paths.locate(tmp_path), services.models, {}, {})) as again:
-        assert again.options.current == LoadOptions(cache_disk=0)

@@ -5,18 +5,16 @@ import psutil
 import pytest
 
 from modules.core.errors import LoadError, NoModelError
-from modules.core.paths import Paths
 from modules.core.settings import LoadOptions, Sampling
 from modules.library.inspection import inspect_model
-from modules.services.models import ModelHost
 from tests import tiny_models
 from tests.running import wait_until
 
 
-def test_ten_loads_with_a_failed_one_leave_nothing_behind(chat_gguf, tmp_path):
+def test_ten_loads_with_a_failed_one_leave_nothing_behind(real_services, chat_gguf, tmp_path):
     broken = tmp_path / "broken.gguf"
     broken.write_bytes(tiny_models.gguf("grouped").read_bytes().replace(b"llama", b"zebra"))
-    host, us = ModelHost(Paths.locate(tmp_path)), psutil.Process()
+    host, us = real_services.models, psutil.Process()
 
     def held():
         gc.collect()

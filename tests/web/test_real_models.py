@@ -89,7 +89,8 @@ def test_the_models_tab_downloads_by_name_and_loads_with_its_settings(visit, tmp
             page.get_by_label("Repository name").fill(name)
             press(page, "Download")
             expect(outcome).to_be_visible()
-        with page.expect_response("**/gradio_api/run/*"):
-            page.get_by_label("Window").fill("512")
+        page.get_by_label("Window", exact=True).fill("512")
+        with page.expect_response("**/ui/plan"):
+            page.keyboard.press("Enter")
         press(page, "Load")
         expect(page.locator(".current")).to_contain_text("512 tokens")

@@ -1,14 +1,17 @@
 """A real child process, with the scripted back end in it."""
 
 import threading
+from functools import partial
 
 import psutil
 import pytest
 
-from modules.core.errors import CancelledError, EngineError, LoadError
+from modules.core.errors import CancelledError, CrashError, EngineError, LoadError
 from modules.core.events import StopReason, Text
+from modules.core.plan import Wish
 from modules.core.requests import Request, Span
-from modules.core.settings import LoadOptions, Sampling
+from modules.core.settings import Sampling
+from modules.hardware.probe import probe_machine
 from modules.worker.client import WorkerEngine
 from tests import scripted
 
@@ -20,9 +23,12 @@ def start(tmp_path):
     engines = []
 
     def start(factory=scripted.LOADER.factory, **settings):
-        path = scripted.model_file(tmp_path, **settings).path
-        engines.append(WorkerEngine(factory, path, LoadOptions(), tmp_path / "cache"))
-        return engines[-1]
+        file = scripted.model_file(tmp_path, **settings)
+        engine = WorkerEngine(scripted.LOADER.survey, factory)
+        plan = scripted.LOADER.plan(probe_machine(), engine.survey(), Wish(file))
+        engine.load = partial(engine.load, file.path, plan, tmp_path / "cache")
+        engines.append(engine)
+        return engine
 
     yield start
     for engine in engines:
@@ -91,7 +97,7 @@ def test_closing_saves_the_cache_for_the_next_worker(start):
 
 
 def test_an_abort_while_loading_is_a_load_error(start):
-    with pytest.raises(LoadError, match=r"While loading.*ASSERT.*--cpu"):
+    with pytest.raises(CrashError, match=r"While loading.*ASSERT"):
         start(abort_on="load").load()
 
 

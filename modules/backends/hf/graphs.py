@@ -12,10 +12,12 @@ from numpy.typing import NDArray
 
 from ...engine.backend import Logits, nothing
 from ...engine.drafts.costs import SIZES
-from .pool import FIRST_BUCKET, SCRATCH, CellPool, tag
+from .pool import SCRATCH, CellPool, tag
 
 Pass = Callable[[torch.Tensor, slice], torch.Tensor]
 
+# A step costs by the cells that it looks through, so that number starts here and doubles.
+_FIRST_BUCKET = 1024
 # A token of a slot that nobody has, which sees only itself.
 _PADDING = np.array([[0], [0], [SCRATCH], [tag(1 << 20, 0)]])
 
@@ -38,8 +40,9 @@ class StepGraphs:
         self._compiled: list[Callable[..., object]] = []
         self._tuned = False
         self._graphs: dict[tuple[int, int], _Graph] = {}
-        self._pool_length = len(pool)
         self._stream = torch.cuda.Stream()
+        # No two graphs run at once, and none keeps a result in it, so all share this memory.
+        self._scratch = torch.cuda.graph_pool_handle()
         self._logits = torch.empty(SIZES[-1], width, pin_memory=True)
         self._rows: Logits = self._logits.numpy()
         self._check_never_waits()
@@ -83,6 +86,7 @@ class StepGraphs:
 
     def _forget_single_steps(self) -> None:
         self._graphs = {key: graph for key, graph in self._graphs.items() if key[0] > 1}
+        self._scratch = torch.cuda.graph_pool_handle()  # One that has lost all its graphs is gone.
 
     def _time_one_token(self) -> float:
         seconds = []
@@ -97,14 +101,12 @@ class StepGraphs:
         inputs = torch.from_numpy(_PADDING).cuda()
         torch.cuda.set_sync_debug_mode("error")
         try:
-            self._pass(inputs, slice(len(self._pool)))
+            self._pass(inputs, slice(min(_FIRST_BUCKET, len(self._pool))))
         finally:
             torch.cuda.set_sync_debug_mode("default")
 
     def _graph(self, size: int, reach: int) -> _Graph:
-        if self._pool_length != len(self._pool):  # It has moved, and graphs hold addresses.
-            self._pool_length, self._graphs = len(self._pool), {}
-        bucket = min(max(FIRST_BUCKET, 1 << (reach - 1).bit_length()), len(self._pool))
+        bucket = min(max(_FIRST_BUCKET, 1 << (reach - 1).bit_length()), len(self._pool))
         if (size, bucket) not in self._graphs:
             with self._layers_compiled(size == 1):
                 self._graphs[size, bucket] = self._record(size, bucket)
@@ -123,7 +125,7 @@ class StepGraphs:
         with torch.cuda.stream(self._stream):
             step()  # Libraries set themselves up on first use, which cannot be recorded.
             self._stream.synchronize()
-            graph.capture_begin()
+            graph.capture_begin(pool=self._scratch)
             step()
             graph.capture_end()
         return _Graph(graph.replay, inputs.numpy())

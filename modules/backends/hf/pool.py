@@ -8,8 +8,6 @@ import torch
 
 from ...engine.backend import State
 
-# A static cache costs by its length, so it starts at this many cells and doubles.
-FIRST_BUCKET = 1024
 # Cell 0 takes the tokens that pad a step.
 SCRATCH = 0
 _FREE = -1
@@ -30,14 +28,19 @@ class Layer:
 
 
 class CellPool:
+    """The whole window is taken at once, so that a lack of memory shows at load, not in a reply."""
+
     def __init__(self, samples: Sequence[Layer], window: int, kind: str) -> None:
+        size = -(-(window + 1) // 64) * 64
+
+        def blank(sample: torch.Tensor) -> torch.Tensor:
+            return sample.new_zeros(len(sample), size, sample.shape[2])
+
         self.kind = kind
-        self.layers = [Layer(s.keys[:, :0], s.values[:, :0], s.reach) for s in samples]
-        self.tags = torch.empty(0, dtype=torch.int64, device=samples[0].keys.device)
-        self._limit = -(-(window + 1) // 64) * 64
-        self._free = np.zeros(0, bool)
+        self.layers = [Layer(blank(each.keys), blank(each.values), each.reach) for each in samples]
+        self.tags = torch.full((size,), _FREE, device=samples[0].keys.device)
+        self._free = np.ones(size, bool)
         self._cells: dict[int, list[int]] = {}
-        self._grow(min(FIRST_BUCKET, self._limit))
         self._free[SCRATCH] = False
 
     def __len__(self) -> int:
@@ -48,9 +51,8 @@ class CellPool:
 
     def take(self, slot: int, count: int) -> list[int]:
         """The lowest free cells, so that attention need look through few."""
-        while len(free := np.flatnonzero(self._free)) < count:
-            assert len(self) < self._limit, "The scheduler promised to stay within the window."
-            self._grow(min(2 * len(self), self._limit))
+        free = np.flatnonzero(self._free)
+        assert len(free) >= count, "The scheduler promised to stay within the window."
         self._free[free[:count]] = False
         taken: list[int] = free[:count].tolist()
         self.cells(slot).extend(taken)
@@ -96,11 +98,3 @@ class CellPool:
             (tensor, part.view(tensor.dtype).view(len(tensor), count, tensor.shape[2]))
             for tensor, part in zip(tensors, parts, strict=True)
         ]
-
-    def _grow(self, size: int) -> None:
-        more = size - len(self)
-        for layer in self.layers:
-            layer.keys = torch.nn.functional.pad(layer.keys, (0, 0, 0, more)).contiguous()
-            layer.values = torch.nn.functional.pad(layer.values, (0, 0, 0, more)).contiguous()
-        self.tags = torch.nn.functional.pad(self.tags, (0, more), value=_FREE)
-        self._free = np.concatenate([self._free, np.ones(more, bool)])

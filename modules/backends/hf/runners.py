@@ -9,9 +9,11 @@ import transformers
 from transformers import PreTrainedModel
 from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer
 
+from ...core.errors import CrashError, LoadError
 from ...core.models import ModelInfo
 from ...engine.backend import Backend, Chunk, Logits, Tokenizer
 from ...engine.seq2seq import EncoderDecoder
+from ...hardware.faults import kind_of
 from .eager import EagerRunner
 from .eager_states import EagerStates
 from .graphs import StepGraphs
@@ -31,6 +33,8 @@ def make_backend(model: PreTrainedModel, tokenizer: Tokenizer, info: ModelInfo) 
 
     sample = tokenizer.encode(_SAMPLE, literal=True)[: min(8, info.window)]
     (expected,) = eager.forward([Chunk(0, 0, sample, 1)])
+    if model.device.type != "cpu" and np.isnan(expected).any():
+        raise CrashError(f"The GPU's results in {info.placement.number_type} were not numbers.")
     layers = getattr(eager.caches[0], "layers", [None])
     eager.truncate(0, 0)
     kind = f"transformers {transformers.__version__} {model.device.type} {model.dtype}"
@@ -39,6 +43,8 @@ def make_backend(model: PreTrainedModel, tokenizer: Tokenizer, info: ModelInfo) 
         pool = CellPool(_pool_layers(model, layers), info.window, f"{kind} packed")
         return _packed(model, pool, tokenizer, info, sample, expected)
     except Exception as error:  # Whatever it is, the model's own way of running still works.
+        if kind_of(str(error)) is not LoadError:  # But with no more memory than this had.
+            raise
         model.set_attn_implementation(usual_attention)
         info = _noting(info, f"This model runs eagerly, one reply after another: {_why(error)}.")
     plain = all(type(layer) is DynamicLayer for layer in layers)
@@ -57,7 +63,9 @@ def _pool_layers(model: PreTrainedModel, layers: list[DynamicLayer]) -> list[Lay
         or "long" in ropes
     ):
         raise NotImplementedError("its attention changes with the length of the text")
-    if len({parameter.device for parameter in model.parameters()}) > 1:
+    if {parameter.device for parameter in model.parameters()} != {model.device} or (
+        model.device.type == "meta"
+    ):
         raise NotImplementedError("it is spread over several devices")
     if not {"position_ids", "logits_to_keep"} <= set(inspect.signature(model.forward).parameters):
         raise NotImplementedError("it counts positions by itself")

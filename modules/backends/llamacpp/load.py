@@ -2,25 +2,30 @@
 
 import ctypes
 import os
+import resource
 from pathlib import Path
 
 import llama_cpp
+import numpy as np
 
-from ...core.errors import LoadError
+from ...core.errors import CrashError, LoadError
 from ...core.models import ModelInfo, Placement
+from ...core.plan import Plan
 from ...core.progress import OnProgress, Progress
 from ...core.settings import LoadOptions
+from ...core.shape import EXPERTS
 from ...engine.backend import Backend, Chunk, Runner
 from ...engine.drafts.costs import SIZES
 from ...engine.seq2seq import EncoderDecoder
-from ...hardware.cores import usable_cores
+from ...hardware.faults import kind_of
 from ...hardware.llama_report import where_it_runs
-from ...hardware.plan import Plan, plan_load
+from .ggml import ggml
 from .log import NativeLog
 from .runner import LlamaRunner
 from .states import LlamaStates
 from .tokenizer import LlamaTokenizer
 
+_ENGINE = f"llama.cpp {llama_cpp.__version__}"
 _CACHE_TYPES = {
     "fp16": llama_cpp.GGML_TYPE_F16,
     "q8_0": llama_cpp.GGML_TYPE_Q8_0,
@@ -28,65 +33,79 @@ _CACHE_TYPES = {
 }
 
 
-def load(path: Path, options: LoadOptions, on_progress: OnProgress) -> Backend:
-    log = NativeLog()
+_SPLIT_MODES = {
+    "layer": llama_cpp.LLAMA_SPLIT_MODE_LAYER,
+    "row": llama_cpp.LLAMA_SPLIT_MODE_ROW,
+    "tensor": llama_cpp.LLAMA_SPLIT_MODE_TENSOR,
+    "none": llama_cpp.LLAMA_SPLIT_MODE_NONE,
+}
+
+
+def load(path: Path, plan: Plan, on_progress: OnProgress) -> Backend:
+    options, log = plan.options, NativeLog()
     llama_cpp.llama_backend_init()
+    if options.numa:
+        llama_cpp.llama_numa_init(llama_cpp.GGML_NUMA_STRATEGY_DISTRIBUTE)
     model = _read_weights(path, options, on_progress)
     if not model:
-        raise LoadError(_explain_refusal(path, log.cause()))
+        raise _refusal(path, log)
     if not llama_cpp.llama_model_has_decoder(model):
         raise LoadError(f"{path.name} only encodes text. Choose a model that writes it.")
 
     on_progress(Progress("Preparing the cache"))
     on_gpu = where_it_runs(log.lines)[0] != "CPU"
-    plan = plan_load(options, llama_cpp.llama_model_n_ctx_train(model), usable_cores(), on_gpu)
     has_encoder = llama_cpp.llama_model_has_encoder(model)
-    slots = 1 if has_encoder else plan.slots
+    slots = 1 if has_encoder else options.parallel
     if on_gpu:
         # Gathering each slot's cells costs CUDA a tenth of its speed, and saves it little.
         os.environ.setdefault("LLAMA_KV_ROWS_DISABLE", "1")
     flash = not options.no_flash_attn
-    context = _make_context(model, plan, slots, options.cache_type, flash)
+    context = _make_context(model, options, slots)
     if not context:
-        raise LoadError(
-            f"llama.cpp could not make a cache of {plan.window:,} tokens: {log.cause()}. "
-            "Try a smaller window (--ctx-size), fewer GPU layers or --cache-type fp16."
+        kind = kind_of("\n".join(log.errors))
+        advice = (
+            " Try --cache-type fp16." if kind is LoadError and options.cache_type != "fp16" else ""
+        )
+        raise kind(
+            f"llama.cpp could not make a cache of {options.ctx_size:,} tokens: "
+            f"{log.cause()}.{advice}"
         )
 
     device, gpu_bytes = where_it_runs(log.lines)
-    decoder = LlamaRunner(model, context, log, all_on_gpu=on_gpu and not device.endswith("layers)"))
+    whole = on_gpu and not device.endswith("layers)") and not options.n_cpu_moe
+    decoder = LlamaRunner(model, context, log, all_on_gpu=whole)
     tokenizer = LlamaTokenizer(model)
     runner: Runner = decoder
     if has_encoder:
         start_token = max(0, llama_cpp.llama_model_decoder_start_token(model))
         runner = EncoderDecoder(decoder.encode, decoder, start_token)
-    # The first steps page in the weights and record GPU graphs, which no reply should wait for.
-    for position in range(min(3, plan.window)):
-        runner.forward([Chunk(0, position, [0], 1)])
-    runner.truncate(0, 0)
+    on_progress(Progress("Trying it out"))
+    _warm_up(runner, options, on_gpu)
     number_type = llama_cpp.llama_ftype_name(llama_cpp.llama_model_ftype(model)).decode()
     template = llama_cpp.llama_model_chat_template(model, None)
     recurrent = llama_cpp.llama_model_is_recurrent(model) or llama_cpp.llama_model_is_hybrid(model)
     can_draft = not (recurrent or has_encoder)
     can_rewind = can_draft and not llama_cpp.llama_model_n_swa(model)
     info = ModelInfo(
-        window=plan.window,
+        window=options.ctx_size,
         slots=slots,
-        batch_size=plan.batch_size,
+        batch_size=options.batch_size,
         encoder_decoder=has_encoder,
         vocabulary=tokenizer.describe(),
         chat_template=template.decode(errors="replace") if template else None,
-        placement=Placement(device, number_type, plan.threads, gpu_bytes),
+        placement=Placement(device, number_type, options.threads, gpu_bytes),
         can_rewind=can_rewind,
         can_shift=can_rewind and _can_shift(model, context),
-        notes=plan.notes + _lock_notes(log),
+        notes=_lock_notes(log, plan),
     )
-    kind = f"llama.cpp {llama_cpp.__version__} {device} {options.cache_type} {flash} {plan.window}"
+    cache = f"{options.cache_type} {flash} {options.ctx_size}"
     return Backend(
         info,
         tokenizer,
         runner,
-        states=None if has_encoder else LlamaStates(context, decoder, kind),
+        states=None
+        if has_encoder
+        else LlamaStates(context, decoder, f"{_ENGINE} {device} {cache}"),
         shift=decoder.shift if info.can_shift else None,
         can_draft=can_draft,
         crowds=not (flash or on_gpu),
@@ -100,7 +119,10 @@ def _read_weights(path: Path, options: LoadOptions, on_progress: OnProgress) -> 
 
     params = llama_cpp.llama_model_default_params()
     params.progress_callback = llama_cpp.llama_progress_callback(report)
-    params.n_gpu_layers = 0 if options.cpu else options.n_gpu_layers
+    params.n_gpu_layers, params.split_mode = options.n_gpu_layers, _SPLIT_MODES[options.split_mode]
+    params.tensor_split = (ctypes.c_float * llama_cpp.llama_max_devices())(*options.tensor_split)
+    overrides = _experts_on_cpu(options.n_cpu_moe)
+    params.tensor_buft_overrides = ctypes.addressof(overrides) if options.n_cpu_moe else None
     no_devices = (ctypes.c_void_p * 1)(None)
     if params.n_gpu_layers == 0:  # With a device in its list, llama.cpp still sends it prompts.
         params.devices = ctypes.addressof(no_devices)
@@ -110,24 +132,41 @@ def _read_weights(path: Path, options: LoadOptions, on_progress: OnProgress) -> 
         (True, False): llama_cpp.LLAMA_LOAD_MODE_NONE,
         (True, True): llama_cpp.LLAMA_LOAD_MODE_MLOCK,
     }[options.no_mmap, options.mlock]
+    if options.mlock:
+        _raise_lock_limit()
     model: int | None = llama_cpp.llama_model_load_from_file(os.fsencode(path), params)
     return model
 
 
-def _make_context(model: int, plan: Plan, slots: int, cache_type: str, flash: bool) -> int | None:
+class _Override(ctypes.Structure):
+    _fields_ = (("pattern", ctypes.c_char_p), ("buffer_type", ctypes.c_void_p))
+
+
+def _experts_on_cpu(layers: int) -> ctypes.Array[_Override]:
+    """The list ends with an empty entry."""
+    pattern = rf"blk\.({'|'.join(map(str, range(layers)))})\.{EXPERTS}"
+    return (_Override * 2)(_Override(pattern.encode(), ggml().ggml_backend_cpu_buffer_type()))
+
+
+def _raise_lock_limit() -> None:
+    _, hard = resource.getrlimit(resource.RLIMIT_MEMLOCK)
+    resource.setrlimit(resource.RLIMIT_MEMLOCK, (hard, hard))
+
+
+def _make_context(model: int, options: LoadOptions, slots: int) -> int | None:
     params = llama_cpp.llama_context_default_params()
-    params.n_ctx = plan.window
+    params.n_ctx = options.ctx_size
     # Slots share one cache. An encoder-decoder has one slot, and aborts in a shared cache.
     params.n_seq_max, params.kv_unified = slots, slots > 1
     # An encoder takes its whole input in one batch.
     whole = llama_cpp.llama_model_has_encoder(model)
-    params.n_batch = params.n_ubatch = plan.window if whole else plan.batch_size
+    params.n_batch = params.n_ubatch = options.ctx_size if whole else options.batch_size
     params.n_outputs_max = min(params.n_batch, max(slots, SIZES[-1]))
-    params.type_k = params.type_v = _CACHE_TYPES[cache_type]
-    params.flash_attn_type = (
-        llama_cpp.LLAMA_FLASH_ATTN_TYPE_AUTO if flash else llama_cpp.LLAMA_FLASH_ATTN_TYPE_DISABLED
-    )
-    params.n_threads, params.n_threads_batch = plan.threads, plan.threads_batch
+    params.type_k = params.type_v = _CACHE_TYPES[options.cache_type]
+    if options.no_flash_attn:
+        params.flash_attn_type = llama_cpp.LLAMA_FLASH_ATTN_TYPE_DISABLED
+    params.offload_kqv = not options.no_kv_offload
+    params.n_threads, params.n_threads_batch = options.threads, options.threads_batch
     params.swa_full = False
     params.no_perf = True
     context: int | None = llama_cpp.llama_init_from_model(model, params)
@@ -140,17 +179,33 @@ def _can_shift(model: int, context: int) -> bool:
     return bool(rotary and llama_cpp.llama_memory_can_shift(llama_cpp.llama_get_memory(context)))
 
 
-def _explain_refusal(path: Path, cause: str) -> str:
-    if "unknown" in cause:
-        advice = "Update Inglenook, or choose a model of an older family."
-    elif "alloc" in cause:
-        advice = "Try fewer GPU layers (--n-gpu-layers) or a smaller model."
-    else:
-        advice = "Download or convert it again."
-    return f"llama.cpp {llama_cpp.__version__} could not load {path.name}: {cause}. {advice}"
+def _warm_up(runner: Runner, options: LoadOptions, on_gpu: bool) -> None:
+    """Page in the weights and record GPU graphs, which no reply should wait for.
+
+    A GPU has other kernels for a batch than for a token. If either fails, it should do so now.
+    """
+    position, sizes = 0, [1, 1, 1]
+    if on_gpu:
+        sizes[0] = min(options.batch_size, max(1, options.ctx_size - 2))
+    for size in sizes[: options.ctx_size]:
+        logits = runner.forward([Chunk(0, position, [0] * size, 1)])
+        position += size
+    if on_gpu and np.isnan(logits).any():
+        raise CrashError("The GPU's results were not numbers.")
+    runner.truncate(0, 0)
 
 
-def _lock_notes(log: NativeLog) -> tuple[str, ...]:
-    if any("failed to mlock" in line for line in log.lines):
-        return ("The system would not lock the weights in memory. Raise the limit: ulimit -l.",)
+def _refusal(path: Path, log: NativeLog) -> LoadError:
+    kind, advice = kind_of("\n".join(log.errors)), ""
+    if "unknown" in log.cause():
+        advice = " Update Inglenook, or choose a model of an older family."
+    elif kind is LoadError:
+        advice = " Download or convert it again."
+    return kind(f"{_ENGINE} could not load {path.name}: {log.cause()}.{advice}")
+
+
+def _lock_notes(log: NativeLog, plan: Plan) -> tuple[str, ...]:
+    foreseen = any("--mlock" in warning for warning in plan.warnings)
+    if not foreseen and any("failed to mlock" in line for line in log.lines):
+        return ("The system would not lock the weights in memory. `doctor` shows its limit.",)
     return ()

@@ -76,4 +76,6 @@ class LlamaRunner:
                 if offset >= first_wanted:
                     llama_cpp.llama_batch_ext_set_output_logits(batch, index, True)
         if status := llama_cpp.llama_process(self._context, kind, batch):
-            raise RuntimeError(f"llama.cpp failed a step (code {status}). {self._log.cause()}")
+            # -2 is a failed allocation, whatever the log says.
+            what = "ran out of memory in" if status == -2 else "failed"
+            raise RuntimeError(f"llama.cpp {what} a step (code {status}). {self._log.cause()}")

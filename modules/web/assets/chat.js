@@ -1,7 +1,7 @@
 // The Chat tab: which chat is open, and what each button does.
 
 import { Composer } from "./composer.js";
-import { fill, onActions, onShown, openTab, reportingTo } from "./dom.js";
+import { copy, fill, onActions, onShown, openTab, reportingTo } from "./dom.js";
 import { call } from "./server.js";
 import { showSetup } from "./setup.js";
 import { Sidebar } from "./sidebar.js";
@@ -189,10 +189,4 @@ class ChatTab {
     const tokens = [used, facts?.window].map((count) => count?.toLocaleString("en")).join(" / ");
     this.find(".usage").textContent = facts ? `${facts.number_type} · ${tokens} tokens` : "";
   }
-}
-
-async function copy(pressed, text) {
-  await navigator.clipboard.writeText(text);
-  pressed.classList.add("copied");
-  setTimeout(() => pressed.classList.remove("copied"), 1200);
 }

@@ -69,3 +69,9 @@ export function fill(box, key, build) {
 export function openTab(name) {
   document.getElementById(`${name}-tab-button`).click();
 }
+
+export async function copy(pressed, text) {
+  await navigator.clipboard.writeText(text);
+  pressed.classList.add("copied");
+  setTimeout(() => pressed.classList.remove("copied"), 1200);
+}

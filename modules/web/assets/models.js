@@ -1,11 +1,27 @@
 // The Models tab: the model in use, the shelf, and downloads.
 
 import { button, fill, line, make, onActions, onShown, reportingTo } from "./dom.js";
+import { Sheet } from "./sheet.js";
 import { command, meter, modelActions, moveMeters, refreshStatus, watchStatus } from "./status.js";
 
 export function mount(root) {
   const find = (selector) => root.querySelector(selector);
-  onActions(root, modelActions, reportingTo(find(".notice")));
+  const sheet = new Sheet(find(".sheet"));
+  const choose = (name) => {
+    for (const row of root.querySelectorAll(".shelf .line")) {
+      row.ariaCurrent = String(row.dataset.name === name);
+    }
+    return sheet.open(name);
+  };
+  const actions = {
+    ...modelActions,
+    choose: (pressed) => {
+      choose(pressed.dataset.name);
+      sheet.root.scrollIntoView({ block: "nearest" });
+    },
+    reset: () => sheet.reset(),
+  };
+  onActions(root, actions, reportingTo(find(".notice")));
   onShown(root, refreshStatus);
 
   const download = reportingTo(find(".download-notice"))(async () => {
@@ -22,6 +38,11 @@ export function mount(root) {
     fill(find(".current"), [name, facts, problem], () => current(status));
     moveMeters(find(".current"), [status.loading]);
     fill(find(".shelf"), [shelf.models, facts && name], () => rows(shelf, facts && name));
+    // A plan needs the engine to be asked, which is wasted on a tab that nobody looks at.
+    if (root.offsetParent && !status.loading) {
+      const names = [name, ...shelf.models.map((model) => !model.broken && model.name)];
+      choose([sheet.name, ...names].find((each) => each && names.includes(each)));
+    }
     const missing = shelf.missing_engines;
     fill(find(".missing"), missing, () => missing.map((text) => make("p", "notice", text)));
     find(".folder").textContent = `From ${shelf.folder}`;
@@ -50,6 +71,7 @@ function current({ name, loading, facts, problem }) {
     line(name, `${facts.engine} · ${facts.number_type}`, button("plain", "Unload", "unload")),
     trouble || make("dl", "facts", ...table),
     ...facts.notes.map((note) => make("p", "note quiet", note)),
+    facts.cautious && button("link", "Try again", "afresh", name),
   ];
 }
 
@@ -60,7 +82,12 @@ function rows(shelf, inUse) {
   }
   return shelf.models.map(({ name, details, broken }) => {
     const load = button("plain", name === inUse ? "Reload" : "Load", "load", name);
-    const row = line(name, details, !broken && load);
+    const row = line(
+      broken ? name : button("name", name, "choose", name),
+      details,
+      !broken && load,
+    );
+    row.dataset.name = name;
     row.classList.toggle("broken", broken);
     return row;
   });

@@ -42,6 +42,7 @@ export async function command(path, name) {
 
 export const modelActions = {
   load: (pressed) => command("load", pressed.dataset.name),
+  afresh: (pressed) => command("load/afresh", pressed.dataset.name),
   unload: () => command("unload"),
   starter: () => command("downloads/starter"),
   dismiss: (pressed) => command("downloads/dismiss", pressed.dataset.name),

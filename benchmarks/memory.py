@@ -1,0 +1,83 @@
+"""Planned memory beside what a worker really takes, for each engine and several settings."""
+
+import argparse
+import ctypes
+import os
+import subprocess
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from modules.core.progress import format_bytes
+from modules.hardware.asking import read
+from modules.services.models import ModelHost
+
+from .gpu import prompt
+from .random_models import write_folder, write_gguf
+from .transformers_speed import load_ours, our_speed, scratch_host
+
+_PROCESS_MADVISE, _MADV_PAGEOUT, _LONGEST_RANGE = 440, 21, 1 << 30
+
+
+def page_out(pid: int, model: Path) -> None:
+    """A load leaves the whole file mapped. Only the pages that a reply brings back are needed."""
+    libc, process = ctypes.CDLL(None, use_errno=True), os.pidfd_open(pid)
+    os.sync()
+    for line in read(Path(f"/proc/{pid}/maps")).splitlines():
+        if str(model) in line:
+            start, end = (int(address, 16) for address in line.split()[0].split("-"))
+            for at in range(start, end, _LONGEST_RANGE):
+                stretch = (ctypes.c_size_t * 2)(at, min(_LONGEST_RANGE, end - at))
+                if libc.syscall(_PROCESS_MADVISE, process, stretch, 1, _MADV_PAGEOUT, 0) < 0:
+                    raise OSError(ctypes.get_errno(), "Paging out needs Linux 5.10, and root")
+    os.close(process)
+
+
+def gpu_bytes() -> int:
+    query = ["nvidia-smi", "--query-gpu=memory.free", "--format=csv,noheader,nounits", "--id=0"]
+    return int(subprocess.check_output(query)) * 2**20
+
+
+def measure(host: ModelHost, path: Path, tokens: int, **options: Any) -> None:
+    """RAM is the worker's peak during a reply. A GPU's is how far its free memory has fallen."""
+    model = load_ours(host, path, **options)
+    plan = model.plan
+    (worker,) = psutil.Process().children()
+    page_out(worker.pid, path.resolve())
+    Path(f"/proc/{worker.pid}/clear_refs").write_text("5")  # This resets the peak.
+    our_speed(model, prompt(0, min(tokens, plan.options.ctx_size - 32)), 16)
+    status = dict(line.split(":") for line in read(Path(f"/proc/{worker.pid}/status")).splitlines())
+    rows = [(plan.ram, int(status["VmHWM"].split()[0]) * 1024)]
+    if plan.gpus:
+        surveyed = host.surveys.recent(host.recipe(model.file, plan.options).loader, 1)
+        rows.append((plan.gpus[0], surveyed.gpus[0].free - gpu_bytes()))
+    for pool, measured in rows:
+        planned, taken = format_bytes(pool.needed), format_bytes(measured)
+        off = f"{pool.needed / measured - 1:+.1%}, {(pool.needed - measured) / 1e6:+.0f} MB"
+        print(f"  {options} {pool.name}: planned {planned}, measured {taken} ({off})", flush=True)
+    host.unload()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("device", choices=("cpu", "gpu"))
+    parser.add_argument("folder", type=Path, help="Room for 4 GB (cpu) or 21 GB of random weights.")
+    args = parser.parse_args()
+    args.folder.mkdir(parents=True, exist_ok=True)
+    host = scratch_host()
+    if args.device == "cpu":
+        for window in (2048, 16_384):
+            measure(host, write_gguf(args.folder, "1B"), 160, ctx_size=window, cpu=True)
+            measure(host, write_folder(args.folder, "1B"), 160, ctx_size=window, cpu=True)
+        return
+    gguf, folder, whole_window = write_gguf(args.folder), write_folder(args.folder), 10**6
+    for window in (8192, 32_768):
+        measure(host, gguf, whole_window, ctx_size=window)
+        measure(host, folder, whole_window, ctx_size=window)
+    measure(host, gguf, whole_window, ctx_size=8192, gpu_memory=3)
+    measure(host, folder, whole_window, ctx_size=2048, gpu_memory=10)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,61 @@
+"""From what was typed, and CMD_FLAGS.txt before it, to the arguments of one command."""
+
+import argparse
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..core.settings import LoadOptions, flag_for
+from ..core.text import decode_text
+from .flags import Parser, build_parser, paths_from
+from .spelling import BadFlagError, respell
+
+_STRAIGHT_QUOTES = str.maketrans("“”‘’\xa0", "\"\"'' ")
+
+
+def parse(words: Sequence[str]) -> tuple[argparse.Namespace, list[str]]:
+    """The arguments, and remarks on them. A bad flag ends the program."""
+    parser = build_parser()
+    try:
+        args, remarks = _parse(parser, words)
+        if file := paths_from(args).own_file("CMD_FLAGS.txt"):
+            saved, more = _parse_file(parser, file)
+            args, remarks = argparse.Namespace(**vars(saved) | vars(args)), more + remarks
+    except BadFlagError as error:
+        said = str(error) if str(error).endswith((".", "?")) else f"{error}."
+        parser.exit(2, f"inglenook: {said} See `inglenook --help`.\n")
+    return args, remarks
+
+
+def _parse(parser: Parser, words: Sequence[str]) -> tuple[argparse.Namespace, list[str]]:
+    commands = parser.commands()
+    flags = {
+        flag: action.nargs != 0
+        for each in (parser, *commands.values())
+        for action in each._actions
+        for flag in action.option_strings
+    }
+    clean, remarks = respell(words, flags, commands)
+    return parser.parse_args(clean), remarks
+
+
+def _parse_file(parser: Parser, file: Path) -> tuple[argparse.Namespace, list[str]]:
+    try:
+        lines = decode_text(file.read_bytes()).translate(_STRAIGHT_QUOTES).splitlines()
+        kept = (
+            line.strip().removesuffix("\\") for line in lines if not line.lstrip().startswith("#")
+        )
+        words = [word for line in kept for word in _before_comment(shlex.split(line))]
+        args, remarks = _parse(parser, words)
+        if args.command:
+            raise BadFlagError(f"it names the command `{args.command}`, but may hold only flags")
+    except (BadFlagError, ValueError, OSError) as error:
+        raise BadFlagError(f"In {file}: {error}") from None
+    for name in set(vars(args)) & (set(LoadOptions.model_fields) - set(LoadOptions.storable())):
+        delattr(args, name)
+        remarks.append(f"{flag_for(name)} was left out, as it counts only on the command line.")
+    return args, [f"{file.name}: {remark}" for remark in remarks]
+
+
+def _before_comment(words: list[str]) -> list[str]:
+    return words[: words.index("#")] if "#" in words else words

@@ -1,0 +1,208 @@
+"""The doctor's checks, as pure functions of what was found."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from ..core.machine import GIB, Build, Machine
+from ..core.progress import format_bytes
+from .toolchain import INSTALL_TOOLS
+
+_OLDEST_FOR_TORCH = (14,)
+
+
+class Grade(StrEnum):
+    PASS = "pass"
+    WARNING = "warning"
+    FAILURE = "failure"
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    grade: Grade
+    finding: str
+    fix: str | None = None
+
+
+@dataclass(frozen=True)
+class EngineFindings:
+    """It has a `build` or a `problem`. `foreign` says that a library is for another processor."""
+
+    name: str
+    uses_torch: bool
+    build: Build | None = None
+    problem: str | None = None
+    foreign: str | None = None
+
+
+@dataclass(frozen=True)
+class Findings:
+    """`nvidia` names the cards that the driver lists. `cautions` has each model's last fault."""
+
+    machine: Machine
+    engines: Sequence[EngineFindings]
+    free_disk: int
+    developer_tools: bool = True
+    leaks: Sequence[str] = ()
+    nvidia: Sequence[str] = ()
+    threads_flag: int = 0
+    mps_fallback_off: bool = False
+    cautions: Mapping[str, str] = field(default_factory=dict)
+    store_problem: str | None = None
+
+
+def examine(found: Findings) -> list[Check]:
+    machine = found.machine
+    checks = [_python(machine), *(_mac(found) if machine.is_mac else ())]
+    for engine in found.engines:
+        checks.append(_engine(machine, engine))
+        if engine.build:
+            checks.append(_gpu(found, engine.name, engine.build))
+            if engine.uses_torch and engine.build.gpus:
+                checks.append(_number_types(found, engine.build))
+    return [
+        *checks,
+        _threads(found),
+        _memory(found),
+        _locking(machine),
+        _ladder(found),
+        _disk(found),
+    ]
+
+
+def _repair(machine: Machine, engine: str) -> str:
+    return f"./start_{'macos' if machine.is_mac else 'linux'}.sh --repair={engine}"
+
+
+def _python(machine: Machine) -> Check:
+    if machine.translated:
+        return Check(
+            "Python",
+            Grade.FAILURE,
+            "This is an x86 Python under Rosetta, which is slow and cannot use the GPU.",
+            "Install a native one (`brew install python@3.13`), then run ./start_macos.sh.",
+        )
+    return Check("Python", Grade.PASS, f"It is native {machine.architecture} code.")
+
+
+def _mac(found: Findings) -> Iterator[Check]:
+    machine = found.machine
+    version = ".".join(map(str, machine.version))
+    if machine.is_apple_silicon and () < machine.version < _OLDEST_FOR_TORCH:
+        finding = f"{version} is too old for torch, so only GGUF models run."
+        yield Check("macOS", Grade.WARNING, finding, "Run `softwareupdate --install --all`.")
+    else:
+        yield Check("macOS", Grade.PASS, f"{version} is new enough.")
+    if found.developer_tools:
+        yield Check("Command Line Tools", Grade.PASS, "They are installed.")
+    else:
+        finding = "They are missing, so llama.cpp cannot be compiled."
+        yield Check("Command Line Tools", Grade.WARNING, finding, f"Run `{INSTALL_TOOLS}`.")
+    if found.leaks:
+        yield Check(
+            "Build environment",
+            Grade.WARNING,
+            f"{', '.join(found.leaks)} would steer a build away from Apple's toolchain.",
+            "The start script builds without them. Before you run pip yourself, unset them.",
+        )
+    else:
+        yield Check("Build environment", Grade.PASS, "Nothing overrides Apple's toolchain.")
+
+
+def _engine(machine: Machine, engine: EngineFindings) -> Check:
+    fix = f"Run `{_repair(machine, engine.name)}`."
+    if engine.foreign:
+        return Check(engine.name, Grade.FAILURE, f"{engine.foreign}.", fix)
+    if build := engine.build:
+        built = ", ".join([build.accelerator or "the CPU", *build.features])
+        return Check(engine.name, Grade.PASS, f"Version {build.version}, built for {built}.")
+    if engine.uses_torch and machine.is_mac and not machine.is_apple_silicon:
+        finding = "PyTorch has no current build for Intel Macs."
+        return Check(engine.name, Grade.WARNING, finding, "Use GGUF models.")
+    return Check(engine.name, Grade.FAILURE, engine.problem or "It did not start.", fix)
+
+
+def _gpu(found: Findings, engine: str, build: Build) -> Check:
+    name, machine = f"GPU for {engine}", found.machine
+    if build.gpus:
+        gpus = "; ".join(
+            f"{gpu.name}, with a working set of {format_bytes(gpu.total)}"
+            if gpu.shared
+            else f"{gpu.name}, with {format_bytes(gpu.free)} of {format_bytes(gpu.total)} free"
+            for gpu in build.gpus
+        )
+        return Check(name, Grade.PASS, f"{build.accelerator} finds {gpus}.")
+    if not (machine.is_apple_silicon or found.nvidia):
+        return Check(name, Grade.PASS, "There is none that it can use, so models run on the CPU.")
+    idle = found.nvidia[0] if found.nvidia else machine.processor
+    cause = f"{build.accelerator} finds no device" if build.accelerator else "it is a CPU build"
+    fix = f"Run `{_repair(machine, engine)}`."
+    if found.nvidia and build.accelerator:
+        fix = f"Check CUDA_VISIBLE_DEVICES, and update the NVIDIA driver. Then: {fix}"
+    return Check(name, Grade.FAILURE, f"The GPU ({idle}) sits idle: {cause}.", fix)
+
+
+def _number_types(found: Findings, build: Build) -> Check:
+    name, on_mps = "Number types and operators", build.accelerator == "MPS"
+    if on_mps and found.mps_fallback_off:
+        finding = "PYTORCH_ENABLE_MPS_FALLBACK is off, so an operator that MPS lacks ends a load."
+        return Check(name, Grade.WARNING, finding, "Unset that variable.")
+    if not build.bfloat16:
+        finding = "The GPU lacks bfloat16, so such models run in float32, at twice the memory."
+        return Check(name, Grade.WARNING, finding, "Prefer GGUF models.")
+    more = " An operator that MPS lacks runs on the CPU. CUDA-only kernels are never used." * on_mps
+    return Check(name, Grade.PASS, f"The GPU computes in bfloat16.{more}")
+
+
+def _threads(found: Findings) -> Check:
+    machine = found.machine
+    cores = f"{machine.cores} {'performance' if machine.is_apple_silicon else 'physical'} cores"
+    if found.threads_flag > machine.cores:
+        finding = f"--threads asks for {found.threads_flag}, and there are {cores}: that is slower."
+        return Check("Threads", Grade.WARNING, finding, "Leave out --threads.")
+    return Check("Threads", Grade.PASS, f"One for each of the {cores} that Inglenook may use.")
+
+
+def _memory(found: Findings) -> Check:
+    machine = found.machine
+    limit = " that the cgroup allows" if machine.ram_limited else ""
+    finding = f"{format_bytes(machine.free_ram)} is free of the {format_bytes(machine.ram)}{limit}."
+    if machine.free_ram < 2 * GIB:
+        fix = "Raise the container's limit." if limit else "Close other programs before you load."
+        return Check("Memory", Grade.WARNING, f"{finding} Most models would swap.", fix)
+    return Check("Memory", Grade.PASS, finding)
+
+
+def _locking(machine: Machine) -> Check:
+    name = "Locking (--mlock)"
+    if not machine.lock_limit:
+        return Check(name, Grade.PASS, "There is no limit.")
+    limit, source = machine.lock_limit
+    finding = f"`{source}` allows {format_bytes(limit)}."
+    if limit >= machine.ram // 2:
+        return Check(name, Grade.PASS, finding)
+    fix = "raise memlock in /etc/security/limits.conf, or give Docker `--ulimit memlock=-1`"
+    if machine.is_mac:
+        wanted = machine.ram * 3 // 4
+        raised = f"sudo {source}={wanted}" if "sysctl" in source else "ulimit -l unlimited"
+        fix = f"run `{raised}`"
+    return Check(name, Grade.WARNING, finding, f"Only if you use --mlock: {fix}.")
+
+
+def _ladder(found: Findings) -> Check:
+    if not found.cautions:
+        return Check("Fallbacks", Grade.PASS, "No model has needed safer settings.")
+    models = "; ".join(f"{model} ({fault})" for model, fault in found.cautions.items())
+    fix = "Once the cause is gone, press Try again in the Models tab, or start with --afresh."
+    return Check("Fallbacks", Grade.WARNING, f"These load with safer settings: {models}.", fix)
+
+
+def _disk(found: Findings) -> Check:
+    if found.store_problem:
+        fix = "Mend that, or give another folder with --user-data-dir."
+        return Check("Storage", Grade.FAILURE, found.store_problem, fix)
+    finding = f"The disk that holds the models has {format_bytes(found.free_disk)} free."
+    if found.free_disk < 5 * GIB:
+        return Check("Storage", Grade.WARNING, finding, "Make room, or move them with --model-dir.")
+    return Check("Storage", Grade.PASS, finding)

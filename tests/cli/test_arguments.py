@@ -1,0 +1,117 @@
+"""Command lines as people really have them."""
+
+import shlex
+import subprocess
+import sys
+
+import pytest
+
+from modules.cli.arguments import parse
+from modules.cli.flags import given
+from modules.cli.old_flags import OLD_FLAGS
+from modules.core.settings import LoadOptions, Sampling
+from tests.running import ROOT, Server
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(line):
+        args, remarks = parse(["--user-data-dir", str(tmp_path), *shlex.split(line)])
+        return given(args, LoadOptions) | given(args, Sampling), remarks, args
+
+    return read
+
+
+@pytest.fixture
+def refusal(read, capsys):
+    def refusal(line):
+        with pytest.raises(SystemExit, match="2"):
+            read(line)
+        return capsys.readouterr().err
+
+    return refusal
+
+
+def test_a_command_line_of_2023_starts(tmp_path):
+    old = shlex.split("--chat --auto-devices --wbits 4 --groupsize 128 --no-stream --thread 4 —cpu")
+    with Server(tmp_path, *old) as server:
+        said = server.stderr.splitlines()
+    assert [line.split()[0] for line in said] == [*old[:3], old[4], old[6], "Reading"]
+
+
+@pytest.mark.parametrize(
+    ("line", "settings"),
+    [
+        ("—cpu –mlock -—no_mmap", {"cpu": True, "mlock": True, "no_mmap": True}),
+        (
+            "--n_ctx 512 --n_batch=8 --gpu-layers -1",
+            {"ctx_size": 512, "batch_size": 8, "n_gpu_layers": -1},
+        ),
+        (
+            "--max_seq_len 9 --cache_8bit --bf16",
+            {"ctx_size": 9, "cache_type": "q8_0", "number_type": "bfloat16"},
+        ),
+        ("--tensor_split 60,40 --row_split", {"tensor_split": (60, 40), "split_mode": "row"}),
+        ("--gpu-memory 10 3584MiB --cpu-memory 8GiB", {"gpu_memory": (10, 3.5), "cpu_memory": 8}),
+        ("--no_offload_kqv --streaming-llm", {"no_kv_offload": True, "context_shift": True}),
+        ("--pre_layer 30 60 --tfs 0.9 --top-p 0.5", {"top_p": 0.5}),
+        ("--stop —cpu", {"stop": ["—cpu"]}),
+    ],
+)
+def test_old_names_and_spellings_are_honoured(read, line, settings):
+    assert read(line)[0] == settings
+
+
+@pytest.mark.parametrize("flag", OLD_FLAGS)
+def test_each_old_flag_is_honoured_explained_or_refused(read, refusal, flag):
+    old = OLD_FLAGS[flag]
+    line = f"{flag} {'value' if old.takes else ''} run Hi"
+    if old.refused:
+        assert f"{flag} cannot be honoured" in refusal(line)
+    else:
+        settings, remarks, args = read(line)
+        assert (args.command, args.prompt) == ("run", ["Hi"])
+        assert (bool(settings), len(remarks)) == ((True, 0) if old.becomes else (False, 1))
+
+
+def test_a_prompt_may_start_with_a_dash(read):
+    assert read("run —Hello —dear -- --cpu")[2].prompt == ["—Hello", "—dear", "--cpu"]
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("--treads 4", "Did you mean --threads?"),
+        ("--cache 4", "--cache-type or --cache-ram or --cache-disk"),
+        ("--zzz", "There is no flag --zzz."),
+        ("--repair", "start script"),
+        ("--gpu-memory lots", "should be a valid number"),
+    ],
+)
+def test_an_unknown_flag_gets_a_suggestion(refusal, line, message):
+    assert message in refusal(line)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_cmd_flags_txt_goes_before_what_is_typed(read, tmp_path, encoding):
+    text = "# --share\n\n--threads 3 \\\n--seed 1 --chat # for now\n"
+    text += "—model “my model” --trust-remote-code\n"
+    (tmp_path / "CMD_FLAGS.txt").write_text(text, encoding, newline="\r\n")
+    settings, remarks, args = read("run --seed 2")
+    assert (settings, args.model, args.command) == ({"threads": 3, "seed": 2}, "my model", "run")
+    assert [remark.split()[1] for remark in remarks] == ["--chat", "--trust-remote-code"]
+
+
+@pytest.mark.parametrize("text", ["--share", "--model 'open", "--threads many", "run"])
+def test_a_fault_in_that_file_names_it(refusal, tmp_path, text):
+    (tmp_path / "CMD_FLAGS.txt").write_text(text)
+    assert f"In {tmp_path}/CMD_FLAGS.txt: " in refusal("")
+
+
+def test_help_is_grouped_and_imports_nothing_slow():
+    command = [sys.executable, "-X", "importtime", ROOT / "server.py", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert all(
+        f"\n{title}:\n" in done.stdout for title in ("server", "memory and GPUs", "sampling")
+    )
+    assert not {"numpy", "gradio", "rich", "psutil", "yaml"} & set(done.stderr.split())

@@ -1,0 +1,128 @@
+"""Machines and model headers as their makers describe them."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from modules.core.machine import GIB, Build, Gpu, Machine
+from modules.core.models import ModelFile, ModelFormat
+from modules.hardware import linux, mac
+from modules.library.gguf import Header
+from modules.library.gguf_shape import gguf_shape
+from modules.library.hf_shape import folder_shape
+
+MIB = 2**20
+
+
+def a_mac(ram, free, architecture="arm64", **sysctl):
+    said = {"kern.osproductversion": "15.1", "vm.user_wire_limit": ram * GIB * 7 // 10}
+    said |= {name.replace("__", "."): value for name, value in sysctl.items()}
+    output = "".join(f"{name}: {value}\n" for name, value in said.items())
+    return mac.describe(Machine("Darwin", architecture, "", 99, ram * GIB, free * GIB), output)
+
+
+def apple(chip, fast, ram, free, **more):
+    return a_mac(
+        ram,
+        free,
+        machdep__cpu__brand_string=chip,
+        hw__perflevel0__physicalcpu=fast,
+        hw__physicalcpu=fast + 4,
+        **more,
+    )
+
+
+def a_pc(ram, free, cores, *groups):
+    siblings = [f"{core},{core + cores}" for core in range(cores)] * 2
+    bare = Machine("Linux", "x86_64", "", 99, ram * GIB, free * GIB)
+    return linux.describe(bare, "model name\t: Ryzen\nflags\t: avx2", siblings, groups)
+
+
+def metal(chip, working_set_mib):
+    """The working sets are those that llama.cpp's log gives on these machines."""
+    return Build(
+        "1", "Metal", (Gpu(chip, working_set_mib * MIB, working_set_mib * MIB, True),), True
+    )
+
+
+def cuda(*cards):
+    gpus = tuple(Gpu(name, gib * GIB, gib * GIB - 600 * MIB) for name, gib in cards)
+    return Build("1", "CUDA", gpus, bfloat16=True)
+
+
+CONTAINER = {
+    "cpu.max": "200000 100000",
+    "memory.max": str(4 * GIB),
+    "memory.current": str(2 * GIB),
+    "memory.stat": f"anon 1\nactive_file {GIB}\ninactive_file {GIB // 2}",
+}
+MACHINES = {
+    "M1": (apple("Apple M1", 4, 8, 3), metal("Apple M1", 5461)),
+    "M2 Pro": (apple("Apple M2 Pro", 8, 32, 20), metal("Apple M2 Pro", 21_845)),
+    "Ultra": (apple("Apple M2 Ultra", 16, 128, 110), metal("Apple M2 Ultra", 98_304)),
+    "Rosetta": (
+        apple("Apple M1", 4, 16, 9, architecture="x86_64", sysctl__proc_translated=1),
+        Build("1"),
+    ),
+    "Intel Mac": (
+        a_mac(32, 20, "x86_64", machdep__cpu__brand_string="Core i9", hw__physicalcpu=8),
+        Build("1", "Metal", (Gpu("AMD Radeon Pro 5500M", 4 * GIB, 4 * GIB),)),
+    ),
+    "one card": (a_pc(64, 58, 8), cuda(("RTX 3060", 12))),
+    "two cards": (a_pc(64, 58, 8), cuda(("RTX 3090", 24), ("RTX 3090", 24))),
+    "container": (a_pc(256, 200, 32, CONTAINER), Build("1")),
+}
+
+
+def header(family, layers, width, inner, heads, shared, words, *, experts=0, tied=False, **more):
+    """Every weight takes 4.85 bits, as in Q4_K_M."""
+    head = more.get("attention.key_length", width // heads)
+    block = {"attn_q": heads * head, "attn_output": heads * head, "attn_k": 2 * shared * head}
+    block |= {"ffn_up_exps": 3 * inner * experts} if experts else {"ffn_up": 3 * inner}
+    rows = {f"blk.{n}.{name}.weight": size for n in range(layers) for name, size in block.items()}
+    rows |= {"token_embd.weight": words} | ({} if tied else {"output.weight": words})
+    values = {
+        "block_count": layers,
+        "embedding_length": width,
+        "feed_forward_length": inner,
+        "attention.head_count": heads,
+        "attention.head_count_kv": shared,
+        **more,
+    }
+    values = {f"{family}.{key}": value for key, value in values.items()}
+    values |= {"general.architecture": family, "tokenizer.ggml.tokens": words}
+    tensors = {name: round(count * width * 4.85 / 8) for name, count in rows.items()}
+    return Header(values, tensors, sum(rows.values()) * width, "Q4_K_M", sum(tensors.values()))
+
+
+_HEADS_OF_128 = {"attention.key_length": 128, "attention.value_length": 128}
+# Llama 3.2 1B, Llama 3.1 8B and 70B, and Qwen3 30B-A3B.
+HEADERS = {
+    "1B": header("llama", 16, 2048, 8192, 32, 8, 128_256, tied=True),
+    "8B": header("llama", 32, 4096, 14_336, 32, 8, 128_256),
+    "70B": header("llama", 80, 8192, 28_672, 64, 8, 128_256),
+    "MoE": header(
+        "qwen3moe", 48, 2048, 768, 32, 4, 151_936, experts=128, expert_used_count=8, **_HEADS_OF_128
+    ),
+}
+
+
+def gguf(name_or_header, window=131_072):
+    found = HEADERS[name_or_header] if isinstance(name_or_header, str) else name_or_header
+    size, shape = found.expected_bytes, gguf_shape([found])
+    return ModelFile("m", Path("m"), ModelFormat.GGUF, size, "llama", "Q4_K_M", window, shape)
+
+
+def folder(name, stored="bfloat16"):
+    model = gguf(name)
+    shape = model.shape
+    config = {
+        "num_hidden_layers": len(shape.layers),
+        "hidden_size": shape.width,
+        "intermediate_size": shape.inner,
+        "num_attention_heads": shape.heads,
+        "head_dim": shape.head_width,
+        "num_key_value_heads": shape.layers[0].keys // shape.head_width,
+        "vocab_size": shape.vocabulary,
+    }
+    shape = folder_shape(config, shape.parameters)
+    return replace(model, format=ModelFormat.TRANSFORMERS, number_type=stored, shape=shape)

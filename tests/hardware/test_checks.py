@@ -1,0 +1,60 @@
+import re
+from dataclasses import replace
+
+import pytest
+
+from modules.core.machine import GIB, Build
+from modules.hardware.checks import EngineFindings, Findings, Grade, examine
+from tests.hardware.samples import MACHINES
+
+MAC, METAL = MACHINES["M2 Pro"]
+MPS = replace(METAL, accelerator="MPS")
+LLAMA, TORCH = EngineFindings("llama.cpp", False, METAL), EngineFindings("transformers", True, MPS)
+WELL = Findings(MAC, [LLAMA, TORCH], free_disk=99 * GIB)
+PC = MACHINES["one card"][0]
+WARNING, FAILURE = Grade.WARNING, Grade.FAILURE
+
+
+def test_a_sound_mac_passes_every_check():
+    checks = examine(WELL)
+    assert {(check.grade, check.fix) for check in checks} == {(Grade.PASS, None)}
+    assert "working set of 22.9 GB" in " ".join(check.finding for check in checks)
+
+
+@pytest.mark.parametrize(
+    ("changes", "grade", "words"),
+    [
+        ({"machine": MACHINES["Rosetta"][0]}, FAILURE, "Rosetta.*brew install"),
+        ({"machine": replace(MAC, version=(13, 6))}, WARNING, "13.6.*softwareupdate"),
+        ({"developer_tools": False}, WARNING, "xcode-select --install"),
+        ({"leaks": ["CC", "SDKROOT"]}, WARNING, "CC, SDKROOT"),
+        ({"engines": [replace(LLAMA, build=None, foreign="x86_64")]}, FAILURE, "x86_64.*--repair"),
+        ({"engines": [replace(LLAMA, build=Build("1"))]}, FAILURE, "sits idle.*CPU build"),
+        (
+            {"engines": [replace(LLAMA, build=Build("1", "Metal"))]},
+            FAILURE,
+            "Metal finds no device",
+        ),
+        ({"engines": [replace(TORCH, build=replace(MPS, bfloat16=False))]}, WARNING, "bfloat16"),
+        ({"mps_fallback_off": True}, WARNING, "PYTORCH_ENABLE_MPS_FALLBACK"),
+        ({"threads_flag": 12}, WARNING, "8 performance cores"),
+        ({"machine": replace(MAC, free_ram=GIB)}, WARNING, "swap"),
+        ({"machine": replace(MAC, lock_limit=(1, "sysctl vm.user_wire_limit"))}, WARNING, "sudo"),
+        ({"cautions": {"big.gguf": "the engine crashed"}}, WARNING, "big.gguf.*--afresh"),
+        ({"free_disk": GIB}, WARNING, "--model-dir"),
+        (
+            {"machine": PC, "nvidia": ["RTX 3060"], "engines": [replace(LLAMA, build=Build("1"))]},
+            FAILURE,
+            r"RTX 3060.*start_linux.sh --repair=llama.cpp",
+        ),
+        (
+            {"machine": MACHINES["Intel Mac"][0], "engines": [replace(TORCH, build=None)]},
+            WARNING,
+            "Intel Macs.*GGUF",
+        ),
+    ],
+)
+def test_each_fault_is_named_with_its_fix(changes, grade, words):
+    (check,) = (each for each in examine(replace(WELL, **changes)) if each.grade is not Grade.PASS)
+    assert check.grade is grade
+    assert re.search(words, f"{check.finding} {check.fix}")
