@@ -11,8 +11,7 @@ from pydoc_data.topics import topics
 
 from modules.core.paths import cache_dir
 from modules.core.progress import ignore_progress
-from modules.library.convert import convert
-from modules.library.inspection import inspect_model
+from modules.library.convert import Conversion, convert
 from modules.library.llama_source import VERSION
 
 REPOSITORY = "HuggingFaceTB/SmolLM2-360M-Instruct"
@@ -69,6 +68,5 @@ def model_folder() -> Path:
 def model_gguf() -> Path:
     target = cache_dir() / f"test-models-{VERSION}" / "SmolLM2-360M-Instruct-q8_0.gguf"
     if not target.exists():
-        source = inspect_model(model_folder(), REPOSITORY)
-        convert(source, target, "q8_0", cache_dir(), ignore_progress)
+        convert(Conversion(REPOSITORY, model_folder(), target), cache_dir(), ignore_progress)
     return target

@@ -10,7 +10,8 @@ from typing import Protocol
 from .callbacks import Stream
 from .core.errors import InglenookError, InputError, LoadError
 from .core.machine import Build, Machine
-from .core.models import ModelFile, ModelFormat, ModelInfo
+from .core.models import Adapter, ModelFile, ModelFormat, ModelInfo
+from .core.pictures import Picture
 from .core.plan import Plan, Wish
 from .core.progress import OnProgress
 from .core.requests import Request, Span, Tokens
@@ -36,6 +37,15 @@ class Engine(Protocol):
         """Block until the model is ready and `info` is set. `cache` is for the prompt cache."""
 
     def tokenize(self, spans: Sequence[Span]) -> Tokens: ...
+
+    def look(self, picture: Picture) -> Tokens:
+        """The tokens that stand for a picture, if `info` says that it sees."""
+
+    def adapt(self, adapters: Sequence[Adapter]) -> None:
+        """Wait for the running replies, then apply these adapters and no others."""
+
+    def idle_seconds(self) -> float:
+        """0 while there is a reply to write."""
 
     def submit(self, request: Request) -> Stream:
         """Start a reply. The stream cancels it."""
@@ -100,8 +110,12 @@ _LLAMA_CPP_ONLY = {
     "split_mode",
     "no_kv_offload",
     "numa",
+    "mmproj",
 }
-_TRANSFORMERS_ONLY = {"number_type", "disk", "trust_remote_code"}
+_TRANSFORMERS_ONLY = {
+    *("number_type", "disk", "trust_remote_code"),
+    *("load_in_4bit", "load_in_8bit", "quant_type", "use_double_quant"),
+}
 
 LOADERS = (
     Loader(

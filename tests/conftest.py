@@ -14,6 +14,8 @@ from modules.services.app import Services
 from modules.store.database import Database
 from tests import real_models, scripted
 
+# The test models are in the Hugging Face cache, and a developer has other apps too.
+os.environ["INGLENOOK_OWN_MODELS_ONLY"] = "1"
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

@@ -16,7 +16,7 @@ from contextlib import suppress
 from enum import Enum
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qs, unquote, urlsplit
 
 ROUTES = (
     r"/api/models/(?P<repo>[^/]+/[^/]+)/(?P<kind>revision|tree)/(?P<revision>[^/]+)",
@@ -97,6 +97,12 @@ class _Handler(BaseHTTPRequestHandler):
                 self._route()
 
     def _route(self):
+        if (address := urlsplit(self.path)).path == "/api/models":
+            (words,) = parse_qs(address.query)["search"]
+            names = {name.partition(":")[0] for name in self.hub.repositories if words in name}
+            return self._send(
+                200, json.dumps([{"id": n, "downloads": 7} for n in sorted(names)]).encode()
+            )
         matches = (re.fullmatch(route, urlsplit(self.path).path) for route in ROUTES)
         match = next(filter(None, matches), None)
         names = [n for n in self.hub.repositories if match and n.startswith(f"{match['repo']}:")]

@@ -1,17 +1,19 @@
 """Small real models, fetched and converted once for each machine."""
 
+import json
+import shutil
 from pathlib import Path
 
 from filelock import FileLock
 
 from modules.core.paths import cache_dir
 from modules.core.progress import ignore_progress
-from modules.library.convert import convert
-from modules.library.inspection import inspect_model
+from modules.library.convert import Conversion, convert
 from modules.library.llama_source import VERSION
 
 CHAT = "HuggingFaceTB/SmolLM2-135M-Instruct"
 BASE = "distilbert/distilgpt2"
+VISION = "HuggingFaceTB/SmolVLM-256M-Instruct"
 SEQ2SEQ = "google/flan-t5-small"
 
 NEEDED = (
@@ -24,6 +26,8 @@ NEEDED = (
     "merges.txt",
     "spiece.model",
     "chat_template.*",
+    "*processor_config.json",
+    "added_tokens.json",
 )
 
 
@@ -35,7 +39,24 @@ def folder(repo):
     note = _kept(repo, ".snapshot")
     if not (note.exists() and Path(note.read_text(), "model.safetensors").exists()):
         note.write_text(snapshot_download(repo, allow_patterns=list(NEEDED)))
-    return Path(note.read_text())
+    return _with_one_tile(Path(note.read_text())) if repo == VISION else Path(note.read_text())
+
+
+def _with_one_tile(snapshot):
+    """As published, it scales every picture up to 17 tiles, which takes a core two minutes."""
+    home = _kept(VISION, "")
+    with FileLock(f"{home}.lock"):
+        if not (home / "preprocessor_config.json").exists():
+            shutil.copytree(snapshot, home, copy_function=_link, dirs_exist_ok=True)
+            settings = json.loads((snapshot / "preprocessor_config.json").read_text())
+            settings["size"] = settings["max_image_size"]
+            (home / "preprocessor_config.json").write_text(json.dumps(settings))
+    return home
+
+
+def _link(source, target):
+    if not (target.endswith("preprocessor_config.json") or Path(target).is_symlink()):
+        Path(target).symlink_to(Path(source).resolve())
 
 
 def gguf(repo, number_type="q8_0"):
@@ -43,8 +64,8 @@ def gguf(repo, number_type="q8_0"):
     target = _kept(repo, f"-{number_type}.gguf")
     with FileLock(f"{target}.lock"):
         if not target.exists():
-            source = inspect_model(folder(repo), repo)
-            convert(source, target, number_type, cache_dir(), ignore_progress)
+            job = Conversion(repo, folder(repo), target, number_type)
+            convert(job, cache_dir(), ignore_progress)
     return target
 
 

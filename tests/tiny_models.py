@@ -9,8 +9,7 @@ from filelock import FileLock
 
 from modules.core.paths import cache_dir
 from modules.core.progress import ignore_progress
-from modules.library.convert import convert
-from modules.library.inspection import inspect_model
+from modules.library.convert import Conversion, convert
 from modules.library.llama_source import VERSION
 
 WORDS = 1024
@@ -30,6 +29,17 @@ KINDS = {
     "sliding": (
         "gemma3_text",
         {**_ATTENTION, "num_hidden_layers": 6, "sliding_window": 16, "query_pre_attn_scalar": 64},
+    ),
+    # The K quantisations need rows of 256, and the old GGML format knows no grouped queries.
+    "wide": (
+        "llama",
+        {
+            **_ATTENTION,
+            "num_hidden_layers": 1,
+            "hidden_size": 256,
+            "num_attention_heads": 4,
+            "num_key_value_heads": 4,
+        },
     ),
     "experts": (
         "mixtral",
@@ -64,7 +74,7 @@ def gguf(kind):
     target = folder(kind).with_suffix(".gguf")
     with _alone(target):
         if not target.exists():
-            convert(inspect_model(folder(kind), kind), target, "f32", cache_dir(), ignore_progress)
+            convert(Conversion(kind, folder(kind), target, "f32"), cache_dir(), ignore_progress)
     return target
 
 

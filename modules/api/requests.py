@@ -5,8 +5,10 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from ..core.errors import InputError
+from ..core.pictures import Picture
 from ..core.requests import Message, Role, Tokens
 from ..core.settings import Sampling, explain
+from ..prompts.pictures import from_data_url
 
 # Ignoring these would answer another question than the one asked. Each has its harmless values.
 _UNSUPPORTED: dict[str, tuple[object, ...]] = {
@@ -76,26 +78,42 @@ class CompletionBody(Body):
         raise ValueError("it should be a string, or a list of token ids")
 
 
+class ImageUrl(BaseModel):
+    url: str
+
+
+class Part(BaseModel):
+    type: Literal["text", "image_url"] = "text"
+    text: str = ""
+    image_url: ImageUrl | str | None = None
+
+    def picture(self) -> Picture:
+        return from_data_url(
+            self.image_url.url if isinstance(self.image_url, ImageUrl) else self.image_url or ""
+        )
+
+
 class ChatMessage(BaseModel):
     role: Literal["system", "developer", "user", "assistant"]
-    content: str = ""
+    content: list[Part] = []
 
     @field_validator("content", mode="before")
     @classmethod
-    def _join_parts(cls, content: object) -> object:
-        if not isinstance(content, list):
-            return "" if content is None else content
-        texts = [part.get("text") if isinstance(part, dict) else None for part in content]
-        if not all(isinstance(text, str) for text in texts):
-            raise ValueError("only text parts are supported")
-        return "\n".join(map(str, texts))
+    def _as_parts(cls, content: object) -> object:
+        if not isinstance(content, list | str | None):
+            raise ValueError("it should be a string, or a list of parts")
+        return content if isinstance(content, list) else [{"text": content or ""}]
+
+    def message(self) -> Message:
+        return Message(
+            Role.SYSTEM if self.role == "developer" else Role(self.role),
+            "\n".join(part.text for part in self.content if part.type == "text"),
+            tuple(part.picture() for part in self.content if part.type == "image_url"),
+        )
 
 
 class ChatBody(Body):
     messages: list[ChatMessage] = Field(min_length=1)
 
     def conversation(self) -> list[Message]:
-        return [
-            Message(Role.SYSTEM if m.role == "developer" else Role(m.role), m.content)
-            for m in self.messages
-        ]
+        return [each.message() for each in self.messages]

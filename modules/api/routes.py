@@ -37,7 +37,7 @@ def make_api(models: ModelHost, defaults: Sampling) -> FastAPI:
     @api.get("/models")
     def list_models() -> Json:
         status = models.status()
-        names = [status.name] if status.model or status.loading else []
+        names = [status.name] if status.model or status.loading or status.resting else []
         entry = {"object": "model", "created": started, "owned_by": "inglenook"}
         return {"object": "list", "data": [{"id": name, **entry} for name in names]}
 

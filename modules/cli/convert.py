@@ -1,17 +1,17 @@
-"""`convert`: make a GGUF file of a model folder, and print its path."""
+"""`convert`: make a GGUF file of a model, and print its path."""
 
 import argparse
 
 from ..library.convert import convert
-from ..library.shelf import Shelf
+from ..library.shelf import shelf_for
+from ..services.converting import conversion
 from .flags import paths_from
 from .terminal import progress_bar
 
 
 def main(args: argparse.Namespace) -> None:
     paths = paths_from(args)
-    source = Shelf(paths.models).find(args.folder)
-    name = f"{source.name.rpartition('/')[2]}-{args.quant.upper()}.gguf"
+    job = conversion(shelf_for(paths), paths, args.source, args.quant, args.output, args.base)
     with progress_bar() as show:
-        written = convert(source, args.output or paths.models / name, args.quant, paths.cache, show)
+        written = convert(job, paths.cache, show)
     print(written)

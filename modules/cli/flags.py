@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, Literal, NoReturn, get_args, get_origin
@@ -48,6 +49,12 @@ def build_parser() -> Parser:
     )
     server.add_argument("--auto-launch", action="store_true", help="Open the page in the browser.")
     server.add_argument(
+        "--idle-timeout",
+        type=_minutes,
+        metavar="MINUTES",
+        help="Unload a model that has been idle this long. The next message loads it again.",
+    )
+    server.add_argument(
         "--settings", type=Path, metavar="FILE", help="Read this in place of settings.yaml."
     )
 
@@ -56,6 +63,14 @@ def build_parser() -> Parser:
     )
     run.add_argument("prompt", nargs="*", default=[], help="Text from a pipe goes before it.")
     run.add_argument("--system", metavar="TEXT", default="", help="A system prompt.")
+    run.add_argument(
+        "--image",
+        action="append",
+        type=Path,
+        default=[],
+        metavar="FILE",
+        help="A picture to ask about.",
+    )
     run.add_argument(
         "--raw", action="store_true", default=False, help="Continue the text, with no template."
     )
@@ -66,13 +81,71 @@ def build_parser() -> Parser:
     doctor = commands.add_parser(
         "doctor", usage="inglenook doctor [--json]", help="Check this machine and both engines."
     )
-    for command in (bench, doctor):
+    models = commands.add_parser(
+        "models", usage="inglenook models [--json]", help="List every model on this machine."
+    )
+    inspect = commands.add_parser(
+        "inspect", usage="inglenook inspect [--json] PATH", help="Say what a model file really is."
+    )
+    inspect.add_argument("path", help="A model's name or path.")
+    _add_download(
+        commands.add_parser(
+            "download",
+            usage="inglenook download [flags] SOURCE",
+            help="Fetch a model from Hugging Face.",
+        )
+    )
+    _add_convert(
+        commands.add_parser(
+            "convert",
+            usage="inglenook convert [flags] SOURCE",
+            help="Make a GGUF, or a smaller one.",
+        )
+    )
+    for command in (bench, doctor, models, inspect):
         command.add_argument("--json", action="store_true", default=False, help="Print JSON.")
 
-    convert = commands.add_parser(
-        "convert", usage="inglenook convert [flags] FOLDER", help="Make a GGUF of a model folder."
+    for command in (parser, run, bench):
+        _add_model_flags(command)
+    for each in (parser, *parser.commands().values()):
+        folders = each.add_argument_group("folders")
+        folders.add_argument("--model-dir", type=Path, metavar="DIR", help="The models folder.")
+        folders.add_argument("--lora-dir", type=Path, metavar="DIR", help="The loras folder.")
+        folders.add_argument(
+            "--user-data-dir", type=Path, metavar="DIR", help="Keep chats, models and presets here."
+        )
+    return parser
+
+
+def paths_from(args: argparse.Namespace) -> Paths:
+    flag = vars(args).get
+    return Paths.locate(flag("user_data_dir"), flag("model_dir"), lora_dir=flag("lora_dir"))
+
+
+def given(args: argparse.Namespace, settings: type[Settings]) -> dict[str, Any]:
+    """The fields of `settings` that flags have set."""
+    return {name: value for name, value in vars(args).items() if name in settings.model_fields}
+
+
+def _add_download(download: argparse.ArgumentParser) -> None:
+    download.add_argument(
+        "source", help="org/repo, org/repo:branch, org/repo:Q4_K_M, or an address."
     )
-    convert.add_argument("folder", help="A transformers model: its name or its path.")
+    switch: dict[str, Any] = {"action": "store_true", "default": False}
+    download.add_argument(
+        "--list", help="Show its variants and their fit, and fetch none.", **switch
+    )
+    download.add_argument("--search", help="Search the hub for these words instead.", **switch)
+    download.add_argument("--branch", default="", metavar="NAME", help="A branch other than main.")
+    download.add_argument(
+        "--specific-file", default="", metavar="NAME", help="One GGUF by its name."
+    )
+
+
+def _add_convert(convert: argparse.ArgumentParser) -> None:
+    convert.add_argument(
+        "source", help="A model folder, a GGUF, an old GGML file or a peft adapter."
+    )
     convert.add_argument(
         "--output",
         type=Path,
@@ -87,30 +160,12 @@ def build_parser() -> Parser:
         default=NUMBER_TYPES[0],
         help=f"The number type of the weights: {NUMBER_TYPES[0]} unless given.",
     )
-
-    for command in (parser, run, bench):
-        _add_model_flags(command)
-    for each in (parser, *parser.commands().values()):
-        folders = each.add_argument_group("folders")
-        folders.add_argument("--model-dir", type=Path, metavar="DIR", help="The models folder.")
-        folders.add_argument(
-            "--user-data-dir", type=Path, metavar="DIR", help="Keep chats, models and presets here."
-        )
-    return parser
-
-
-def paths_from(args: argparse.Namespace) -> Paths:
-    return Paths.locate(vars(args).get("user_data_dir"), vars(args).get("model_dir"))
-
-
-def given(args: argparse.Namespace, settings: type[Settings]) -> dict[str, Any]:
-    """The fields of `settings` that flags have set."""
-    return {name: value for name, value in vars(args).items() if name in settings.model_fields}
+    convert.add_argument("--base", default="", metavar="MODEL", help="An adapter's model folder.")
 
 
 def _add_model_flags(parser: argparse.ArgumentParser) -> None:
     model = parser.add_argument_group("model")
-    model.add_argument("--model", help="A name in the models folder, or a GGUF's or folder's path.")
+    model.add_argument("--model", help="A name that `models` prints, or a path.")
     model.add_argument(
         "--verbose", action="store_true", help="Print the load plan and its reasons."
     )
@@ -152,6 +207,12 @@ def _checked(
             raise argparse.ArgumentTypeError(str(error).removeprefix(f"{name} ")) from None
 
     return check
+
+
+def _minutes(text: str) -> float:
+    if not re.fullmatch(r"\d{1,6}(\.\d+)?", text):
+        raise argparse.ArgumentTypeError(f"should be a number of minutes, not {text!r}")
+    return float(text)
 
 
 def _port(text: str) -> int:

@@ -24,6 +24,8 @@ def open_services(args: argparse.Namespace, sampling: Mapping[str, Any]) -> Iter
     with contextlib.closing(
         Services(paths_from(args), flags, guest=bool(args.command))
     ) as services:
+        if not (args.command or "model" in args):
+            services.load_last()
         for remark in services.remarks:
             say(remark)
         yield services

@@ -62,9 +62,6 @@ OLD_FLAGS: dict[str, Old] = {
     **_each("wbits groupsize model-type", Old(_STORED, 1)),
     **_each("rope-freq-base compress-pos-emb alpha-value", Old(_ROPE, 1)),
     **_each("compute-dtype", Old("--number-type sets what transformers computes in", 1)),
-    **_each("load-in-4bit load-in-8bit use-double-quant", Old("a GGUF is the way to save memory")),
-    **_each("quant-type mmproj lora-dir idle-timeout", Old("Inglenook has no such setting", 1)),
-    **_each("lora", Old("Inglenook applies no adapters", "some")),
     **_each("api", Old(_ONE_PORT)),
     **_each("api-port", Old(_ONE_PORT, 1)),
     **_each(

@@ -13,8 +13,9 @@ _INTRODUCTION = """\
 Written by `python -m modules.cli.reference > docs/reference.md`.
 
 The public surface, which every later release keeps working, is these commands and flags, the
-routes in [the API](api.md), the variables in [Installing](install.md#settings) and the preset
-format. The Python modules and the routes under `/ui` are private.
+fields that `--json` prints, the routes in [the API](api.md), the variables in
+[Installing](install.md#settings) and the preset format.
+The Python modules and the routes under `/ui` are private.
 
 `inglenook`, `python server.py` and the start scripts take the same arguments. With no command they
 serve the page and the API. The model and sampling flags also work after a command that loads a

@@ -5,14 +5,17 @@ import contextlib
 import os
 import stat
 import sys
+from pathlib import Path
 
 from ..callbacks import Stream
 from ..core.errors import InputError
 from ..core.events import Finished, Reading, StopReason, Text
+from ..core.pictures import Picture
 from ..core.progress import Progress
 from ..core.requests import Message, Role
 from ..core.settings import Sampling
 from ..core.text import decode_text
+from ..prompts.pictures import read_picture
 from ..store.presets import DEFAULT_PRESET
 from .loading import named_model
 from .sampling import sampling_flags
@@ -22,6 +25,9 @@ from .terminal import progress_bar, say
 def main(args: argparse.Namespace) -> None:
     if args.raw and args.system:
         raise InputError("--raw uses no template, so it has no place for --system. Drop one.")
+    if args.raw and args.image:
+        raise InputError("--raw uses no template, so it has no place for --image. Drop one.")
+    pictures = tuple(map(_picture, args.image))
     sampling = Sampling().changed(sampling_flags(args, DEFAULT_PRESET))
     prompt = "\n\n".join(part for part in (_piped(), " ".join(args.prompt)) if part)
     if not prompt.strip():
@@ -32,7 +38,14 @@ def main(args: argparse.Namespace) -> None:
             _print(model.complete(prompt, sampling))
         else:
             system = [Message(Role.SYSTEM, args.system)] if args.system else []
-            _print(model.answer([*system, Message(Role.USER, prompt)], sampling))
+            _print(model.answer([*system, Message(Role.USER, prompt, pictures)], sampling))
+
+
+def _picture(path: Path) -> Picture:
+    try:
+        return read_picture(path.read_bytes(), path.name)
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}.") from None
 
 
 def _piped() -> str:

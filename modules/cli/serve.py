@@ -36,6 +36,8 @@ def main(args: argparse.Namespace) -> None:
         open_services(args, flags) as services,
     ):
         load = start_loading(services, args) if "model" in args else None
+        if minutes := vars(args).get("idle_timeout"):
+            services.rest_when_idle(60 * minutes)
         app = build_app(services, Sampling().changed(flags))
         if load:
             await_model(load, verbose="verbose" in args)

@@ -45,6 +45,8 @@ def respell(
             while flag == "--gpu-memory" and waiting and _SIZE.fullmatch(waiting[0]):
                 values.append(waiting.popleft())
             clean.append(f"{flag}={','.join(values)}" if values else flag)
+            while flag == "--lora" and "run" not in clean and waiting and is_value(waiting[0]):
+                clean.append(f"{flag}={waiting.popleft()}")
             continue
         old = OLD_FLAGS[flag]
         if old.refused:

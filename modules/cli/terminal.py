@@ -2,14 +2,18 @@
 
 import concurrent.futures
 import contextlib
+import itertools
+import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import rich.progress
+from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 
 from ..core.plan import Plan
 from ..core.progress import OnProgress, Progress, format_bytes
+from ..core.text import well_formed
 from ..services.load import Load
 from ..services.loaded import LoadedModel
 
@@ -24,8 +28,9 @@ def progress_bar() -> Iterator[OnProgress]:
         said: set[str] = set()
 
         def say_once(progress: Progress) -> None:
-            if progress.label not in said:
-                said.add(progress.label)
+            # What follows a colon is figures, which change all the time.
+            if (stage := progress.label.partition(": ")[0]) not in said:
+                said.add(stage)
                 say(f"{progress.label}...")
 
         yield say_once
@@ -40,6 +45,17 @@ def progress_bar() -> Iterator[OnProgress]:
     ) as bar:
         task = bar.add_task("", total=1)
         yield lambda now: bar.update(task, description=now.label, completed=now.fraction or 0)
+
+
+def print_table(rows: Iterable[Sequence[str]]) -> None:
+    """A row's last cell may be as long as it likes. No cell can steer the terminal."""
+    table = [
+        [re.sub(r"[\x00-\x1f\x7f-\x9f]", "?", well_formed(cell)) for cell in row] for row in rows
+    ]
+    columns = itertools.zip_longest(*(row[:-1] for row in table), fillvalue="")
+    widths = [max(map(cell_len, column)) for column in columns]
+    for row in table:
+        print("  ".join([*map(set_cell_size, row[:-1], widths), row[-1]]).rstrip())
 
 
 def await_model(load: Load, *, verbose: bool = False) -> LoadedModel:

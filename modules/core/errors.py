@@ -31,6 +31,14 @@ class ModelFileError(InputError):
     """A path is not a whole model that we can run."""
 
 
+class NotAModelError(ModelFileError):
+    """The path is sound, but holds something else: a projector, an adapter or an encoder, say."""
+
+    def __init__(self, message: str, *, is_projector: bool = False) -> None:
+        super().__init__(message)
+        self.is_projector = is_projector
+
+
 class NoModelError(InglenookError):
     """Text was asked for while no model is loaded."""
 

@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 
-from .errors import InputError, PromptTooLongError
+from .errors import InputError, ModelFileError, PromptTooLongError
+from .pictures import key_of
 from .requests import Request, Tokens
 from .shape import Shape
 
@@ -16,11 +17,45 @@ class ModelFormat(StrEnum):
 
 @dataclass(frozen=True)
 class Projector:
-    """The GGUF file that turns pictures into what a model reads, which is `width` numbers wide."""
+    """The GGUF file that turns pictures into what a model reads, which is `width` numbers wide.
+
+    A width of 0 is unknown.
+    """
 
     path: Path
     size_bytes: int
     width: int
+
+
+@dataclass(frozen=True)
+class Packing:
+    """How a folder's weights are quantised. GPTQ's first format stores each zero point less one."""
+
+    method: str
+    bits: int
+    zeros_less_one: bool = False
+
+    @property
+    def is_unpacked_at_load(self) -> bool:
+        return self.method in ("gptq", "awq")
+
+
+@dataclass(frozen=True)
+class Adapter:
+    """A LoRA. `base` is the model that it says it was made for."""
+
+    path: Path
+    scale: float
+    format: ModelFormat
+    base: str
+
+    def misfit(self, cause: str) -> ModelFileError:
+        base = (
+            f"It was made for {self.base}" if self.base else "It does not say what it was made for"
+        )
+        return ModelFileError(
+            f"The adapter {self.path.name} does not fit this model: {cause.rstrip('.')}. {base}."
+        )
 
 
 @dataclass(frozen=True)
@@ -36,6 +71,13 @@ class ModelFile:
     trained_window: int | None
     shape: Shape = field(default_factory=Shape)
     projector: Projector | None = None
+    packing: Packing | None = None
+    has_eyes: bool = False
+
+    @property
+    def sees(self) -> bool:
+        """A folder has its own eyes. A GGUF needs a projector."""
+        return self.has_eyes or self.projector is not None
 
 
 @dataclass(frozen=True)
@@ -80,6 +122,7 @@ class ModelInfo:
     placement: Placement
     can_rewind: bool = False
     can_shift: bool = False
+    sees: bool = False
     notes: tuple[str, ...] = ()
 
     @property
@@ -99,7 +142,7 @@ class ModelInfo:
 
     def check(self, request: Request) -> None:
         """Refuse what this model cannot run, before native code sees it."""
-        if not request.prompt:
+        if not request.prompt or (request.pictures and key_of(request.prompt[-1])):
             raise InputError("The prompt is empty. Write something for the model to continue.")
         if not self.room_after(len(request.prompt)):
             raise PromptTooLongError(
@@ -107,7 +150,13 @@ class ModelInfo:
                 f"reply in the window of {self.window:,}. Shorten it, or load the model with a "
                 "larger window (--ctx-size)."
             )
-        for name, ids in (("prompt", request.prompt), ("logit_bias", request.sampling.logit_bias)):
+        keys = {picture.key for picture in request.pictures}
+        words = (
+            [token for token in request.prompt if key_of(token) not in keys]
+            if keys
+            else request.prompt
+        )
+        for name, ids in (("prompt", words), ("logit_bias", request.sampling.logit_bias)):
             if ids and not 0 <= min(ids) <= max(ids) < self.vocabulary.size:
                 raise InputError(
                     f"{name} has a token id outside this model's vocabulary. "

@@ -19,6 +19,7 @@ class Paths:
     root: Path
     data: Path
     models: Path
+    loras: Path
     preset_folders: tuple[Path, ...]
     cache: Path
 
@@ -31,6 +32,10 @@ class Paths:
         """With the data, not in the shared cache: it is as private as the chats."""
         return self.data / "prompt-cache"
 
+    @property
+    def projectors(self) -> Path:
+        return self.data / "mmproj"
+
     def own_file(self, name: str) -> Path | None:
         """A file that text-generation-webui kept in user_data/, and before that at its root."""
         return next((path for path in (self.data / name, self.root / name) if path.is_file()), None)
@@ -41,6 +46,7 @@ class Paths:
         user_data_dir: Path | None = None,
         model_dir: Path | None = None,
         package: Path = PACKAGE,
+        lora_dir: Path | None = None,
     ) -> Self:
         # The wheel carries copies of the checkout's top-level data folders.
         bundled = package / "bundled"
@@ -55,6 +61,7 @@ class Paths:
             root=root,
             data=data,
             models=_absolute(model_dir) if model_dir else root / "models",
+            loras=_absolute(lora_dir) if lora_dir else data / "loras",
             preset_folders=(
                 (bundled if installed else package.parent) / "presets",
                 root / "presets",

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
-from .models import ModelFile
+from .models import ModelFile, Packing
 from .settings import LoadOptions
 
 
@@ -57,7 +57,7 @@ class Plan:
 
     `device` is "cpu", or the engine's accelerator in lower case. Unless it is "cpu", `gpus`
     has a pool for each GPU, used or not.
-    `refusal` says why the load must not even be tried.
+    `refusal` says why the load must not even be tried. `packing` and `sees` are the model's.
     """
 
     options: LoadOptions
@@ -68,6 +68,8 @@ class Plan:
     choices: tuple[Choice, ...]
     warnings: tuple[str, ...] = ()
     refusal: str | None = None
+    packing: Packing | None = None
+    sees: bool = False
 
     @property
     def pools(self) -> tuple[Pool, ...]:

@@ -25,3 +25,9 @@ def format_bytes(count: float) -> str:
         if count >= size:
             return f"{count / size:,.{digits}f} {unit}"
     return f"{count:.0f} bytes"
+
+
+def format_seconds(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
+from .pictures import Picture
 from .settings import Sampling
 
 Tokens = tuple[int, ...]
@@ -23,6 +24,7 @@ class Role(StrEnum):
 class Message:
     role: Role
     text: str
+    pictures: tuple[Picture, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,7 @@ class Request:
     `owner`: the conversation, if known. Its caches are deleted with it, and serve no other
         once they have been shifted.
     `read_only`: just read the prompt, when there is nothing else to do.
+    `pictures`: those whose tokens are in the prompt.
     """
 
     prompt: Tokens
@@ -53,6 +56,7 @@ class Request:
     was_cut: bool = False
     owner: str = ""
     read_only: bool = False
+    pictures: tuple[Picture, ...] = ()
 
 
 def shared_prefix(first: Sequence[int], second: Sequence[int]) -> int:

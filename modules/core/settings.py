@@ -234,6 +234,23 @@ class LoadOptions(Settings):
         title="Engine",
         description="llama.cpp or transformers. Otherwise the model's format decides.",
     )
+    lora: tuple[str, ...] = Field(
+        (),
+        max_length=16,
+        title="LoRA adapters",
+        description="Each is a name in the loras folder, or a path.",
+    )
+    lora_scale: float = Field(
+        1.0, ge=-10, le=10, title="LoRA scale", description="How strongly the adapters apply."
+    )
+    mmproj: str = Field(
+        "",
+        title="Projector",
+        description="A GGUF's vision projector. One beside it is found by itself.",
+    )
+    no_vision: bool = Field(
+        False, title="No vision", description="Take no pictures, which saves memory."
+    )
     cache_type: Literal["auto", "fp16", "q8_0", "q4_0"] = Field(
         "auto",
         title="Cache type",
@@ -327,6 +344,18 @@ class LoadOptions(Settings):
         "layer",
         title="Split mode",
         description="How several GPUs share the model. none uses only the first.",
+    )
+    load_in_4bit: bool = Field(
+        False, title="Load in 4 bits", description="Quantise the weights with bitsandbytes."
+    )
+    load_in_8bit: bool = Field(
+        False, title="Load in 8 bits", description="The same, with less loss and more memory."
+    )
+    quant_type: Literal["nf4", "fp4"] = Field(
+        "nf4", title="4-bit type", description="The kind of 4-bit number that bitsandbytes uses."
+    )
+    use_double_quant: bool = Field(
+        False, title="Double quantisation", description="Quantise the 4-bit scales too."
     )
     no_kv_offload: Annotated[bool, AlsoCalled(("--no-offload-kqv",))] = Field(
         False, title="Cache in RAM", description="Keep the window's cache off the GPU. Slower."

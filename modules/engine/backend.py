@@ -1,16 +1,18 @@
 """The seam between the decode loop and a library that runs models."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.models import ModelInfo
+from ..core.models import Adapter, ModelInfo
+from ..core.pictures import Picture
 from ..core.plan import Plan
 from ..core.progress import OnProgress
+from ..core.requests import Tokens
 
 Logits = NDArray[np.float32]
 State = NDArray[np.uint8]
@@ -18,12 +20,16 @@ State = NDArray[np.uint8]
 
 @dataclass(frozen=True)
 class Chunk:
-    """Tokens to append to a slot's cache at `position`, with logits for the last few of them."""
+    """Tokens to append to a slot's cache at `position`, with logits for the last few of them.
+
+    `pictures` has those that the tokens may stand for, by key.
+    """
 
     slot: int
     position: int
     tokens: Sequence[int]
     logits_wanted: int
+    pictures: Mapping[int, Picture] = field(default_factory=dict)
 
 
 class Tokenizer(Protocol):
@@ -73,6 +79,7 @@ class Backend:
     `can_draft` says that the last step's tokens can be taken back.
     `crowds` says that each cached token slows every step, whichever slot it is in.
     `tune` makes later steps faster, and takes long enough to be left for an idle moment.
+    `look` gives a picture's tokens, from any thread. `adapt` replaces the LoRA adapters.
     """
 
     info: ModelInfo
@@ -83,6 +90,8 @@ class Backend:
     can_draft: bool = False
     crowds: bool = False
     tune: Callable[[], None] | None = None
+    look: Callable[[Picture], Tokens] | None = None
+    adapt: Callable[[Sequence[Adapter]], None] | None = None
 
 
 BackendFactory = Callable[[Path, Plan, OnProgress], Backend]

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from ..core.errors import InglenookError
 from ..core.events import Event, Finished, Reading, StopReason, Text
 from ..core.models import ModelInfo
+from ..core.pictures import FIRST_PICTURE_TOKEN
 from ..core.requests import Request
 from .backend import Backend, Logits
 from .sampler import Sampler
@@ -13,6 +14,8 @@ from .text import TextStream
 
 Emit = Callable[[Event | InglenookError], None]
 
+# Any row of any picture, in a trail.
+PICTURE = chr(0x10FFFF)
 # With shifting, a model that never ends would otherwise write for ever behind a closed tab.
 _LONGEST_REPLY_WINDOWS = 4
 
@@ -24,6 +27,7 @@ class Reply:
         self.request = request
         # What the model is to see. `trail` is all that it ever saw, a character for each token.
         self.tokens = list(request.prompt[:-1] if request.read_only else request.prompt)
+        self.pictures = {picture.key: picture for picture in request.pictures}
         self.trail = as_text(self.tokens)
         self.may_approximate = request.was_cut and sampling.context_shift
         self.cached_tokens = 0
@@ -103,7 +107,7 @@ class Reply:
 
 def as_text(tokens: Iterable[int]) -> str:
     """One character for each token, so that `str.find` can search for a run of them."""
-    return "".join(map(chr, tokens))
+    return "".join([chr(token) if token < FIRST_PICTURE_TOKEN else PICTURE for token in tokens])
 
 
 def _limit(request: Request, info: ModelInfo) -> tuple[int, StopReason]:

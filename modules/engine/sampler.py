@@ -26,6 +26,9 @@ def penalties(logits: Logits, settings: Sampling, history: Sequence[int]) -> Non
     if scale == 1 and not settings.presence_penalty and not settings.frequency_penalty:
         return
     seen, counts = np.unique(history[-settings.repetition_penalty_range :], return_counts=True)
+    seen, counts = (
+        each[: np.searchsorted(seen, len(logits))] for each in (seen, counts)
+    )  # No pictures.
     scaled = np.where(logits[seen] > 0, logits[seen] / scale, logits[seen] * scale)
     logits[seen] = scaled - settings.presence_penalty - settings.frequency_penalty * counts
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from ..core.errors import EngineError
 from ..core.events import StopReason
+from ..core.pictures import past_part, row_of
 from ..core.requests import shared_prefix
 from .backend import Backend, Chunk, Logits, nothing
 from .drafts.drafter import Drafter
@@ -134,8 +135,10 @@ class Scheduler:
             if len(reply.tokens) > self.slots.capacity:
                 info = self._info
                 keep = info.kept(reply.request.keep)
+                keep -= row_of(reply.tokens[keep])
                 # Reading everything again is a long pause, so it is made seldom.
                 count = info.reply_room if info.can_shift else max(1, (info.window - keep) // 2)
+                count = past_part(reply.tokens, keep + count) - keep
                 self.slots.remove(slot, keep, count)
                 del reply.tokens[keep : keep + count]
                 reply.may_approximate = True
@@ -161,7 +164,7 @@ class Scheduler:
             budget = min(budget, max(WORTH_KEEPING, self._info.batch_size // 4))
         turns = [self._turn(reply, 1, drafts.get(reply, ())) for reply in writers]
         for place, reply in enumerate(readers):
-            if share := -(-budget // (len(readers) - place)):
+            if (share := -(-budget // (len(readers) - place))) > 0:
                 turns.append(self._turn(reply, share))
                 budget -= len(turns[-1].chunk.tokens)
         return turns
@@ -170,9 +173,11 @@ class Scheduler:
         slot = self._running[reply]
         start = len(slot.tokens)
         end = min(start + count, len(reply.tokens), *(at for at in slot.checkpoints if at > start))
+        end = past_part(reply.tokens, end)
         draws = end == len(reply.tokens) and not reply.request.read_only
         tokens = [*reply.tokens[start:end], *draft]
-        return Turn(slot, reply, Chunk(slot.index, start, tokens, draws + len(draft)), draft)
+        chunk = Chunk(slot.index, start, tokens, draws + len(draft), reply.pictures)
+        return Turn(slot, reply, chunk, draft)
 
     def _commit(self, turn: Turn, rows: Sequence[Logits]) -> None:
         slot, reply = turn.slot, turn.reply

@@ -19,6 +19,7 @@ import numpy as np
 import psutil
 from pydantic import TypeAdapter
 
+from ..core.pictures import FIRST_PICTURE_TOKEN
 from .backend import State
 from .reuse import Held
 
@@ -121,7 +122,7 @@ class StateFiles:
 
     def _parse(self, line: bytes) -> Held:
         header = _HEADER.validate_json(line)
-        if header.key != self._key or not all(0 <= token < 0x110000 for token in header.tokens):
+        if header.key != self._key or not all(map(_is_token, header.tokens)):
             raise ValueError("The file is another model's.")
         return Held(header.tokens, header.exact, header.owner)
 
@@ -133,6 +134,10 @@ class StateFiles:
                 size += stat.st_size
                 if size > self.limit:
                     discard(path)
+
+
+def _is_token(number: int) -> bool:
+    return 0 <= number < 0x110000 or FIRST_PICTURE_TOKEN <= number < 2 * FIRST_PICTURE_TOKEN
 
 
 def _tag(owner: str) -> str:

@@ -150,6 +150,8 @@ class Planning:
             verdict=verdict,
             choices=tuple(self._choices),
             warnings=tuple(self.warnings),
+            packing=self.model.packing,
+            sees=self.model.sees,
         )
 
     def _shortfall(self, pool: Pool, advice: str) -> str:

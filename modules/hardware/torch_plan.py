@@ -15,6 +15,8 @@ _PROCESS, _PER_WORD = 400 * 2**20, 1200
 _CUDA_IN_RAM, _CUDA_ON_GPU = 1200 * 2**20, 300 * 2**20
 # Below this size float32 is quick enough, and a reply does not drift with how it was batched.
 _SMALL = 10**9
+# We unpack the first two. transformers unpacks the others where it has no kernels for them.
+_UNPACKED = ("gptq", "awq", "mxfp4", "fp8")
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,12 @@ class _TorchPlanning(Planning):
         self.choose_window(fit.window)
         self.choose("number_type", fit.number_type, self._number_types(on_gpu)[fit.number_type])
         self.choose_pace(fit.window, on_gpu)
+        if (packing := self.model.packing) and packing.is_unpacked_at_load:
+            unpacked = format_bytes(self._needs(fit.window, fit.number_type, on_gpu)[0])
+            self.warnings.append(
+                f"Its {self.model.number_type} weights are unpacked as they load, so they take "
+                f"{unpacked}, not {format_bytes(self.model.size_bytes)}. A GGUF would stay small."
+            )
         # accelerate is told what the weights may take, so that the rest is left for the cache.
         shares = [
             pool.weights and (pool.room - pool.cache - pool.working) / GIB for pool in fit.gpus
@@ -65,6 +73,8 @@ class _TorchPlanning(Planning):
             cpu_memory=max(fit.ram.weights, 1) / GIB if fit.on_disk else 0,
             disk=fit.on_disk > 0,
         )
+        if obstacle := self._packing_obstacle():
+            return replace(plan, refusal=obstacle)
         # A mapped GGUF can run from the disk. Here the whole machine would swap.
         if plan.verdict is Verdict.TOO_LARGE and not self._is_users_choice():
             refusal = f"{self.model.name} is too large. {plan.warnings[-1]}"
@@ -117,11 +127,48 @@ class _TorchPlanning(Planning):
     def _needs(self, window: int, number_type: str, on_gpu: bool) -> tuple[int, int, int]:
         """The bytes of weights, cache and intermediate results."""
         size, batch = _BYTES[number_type], self.batch_size(window, on_gpu)
-        weights = sum(shape.parameters for shape in self._shapes) * size
+        weights = sum(self._weights(shape, size) for shape in self._shapes)
         layers = [layer for shape in self._shapes for layer in shape.layers]
         slots = min(self.asked.parallel, batch)
         cache = sum((each.keys + each.values) * window + each.state * slots for each in layers)
         return weights, cache * size, _activations(self.model.shape, window, batch) * size
+
+    def _weights(self, shape: Shape, size: int) -> int:
+        """Embeddings are never quantised."""
+        packing = self.model.packing
+        bits = 4 if self.asked.load_in_4bit else 8 if self.asked.load_in_8bit else 0
+        if packing:
+            bits = packing.bits if packing.method == "bitsandbytes" or self._has_kernels() else 0
+        whole = (
+            min(shape.parameters, 2 * shape.vocabulary * shape.width) if bits else shape.parameters
+        )
+        return whole * size + round((shape.parameters - whole) * (bits + 0.5) / 8)
+
+    def _has_kernels(self) -> bool:
+        packing = self.model.packing
+        on_cuda = bool(self._gpus) and self.build.accelerator == "CUDA"
+        return bool(packing and on_cuda and packing.method not in _UNPACKED)
+
+    def _packing_obstacle(self) -> str | None:
+        asked, packing = self.asked, self.model.packing
+        instead = "A GGUF of this model works here, and so do its GPTQ, AWQ or unquantised weights."
+        if (
+            packing
+            and packing.method not in (*_UNPACKED, "bitsandbytes")
+            and not self._has_kernels()
+        ):
+            return (
+                f"{self.model.name} is quantised with {packing.method}, which needs CUDA. {instead}"
+            )
+        wanted = (
+            packing.method == "bitsandbytes"
+            if packing
+            else asked.load_in_4bit or asked.load_in_8bit
+        )
+        if wanted and "bitsandbytes" not in self.build.features:
+            command = "`.venv/bin/python -m pip install bitsandbytes`"
+            return f"This needs bitsandbytes, which is optional: run {command}. {instead}"
+        return None
 
     def _process(self) -> Pool:
         words = sum(shape.vocabulary for shape in self._shapes)

@@ -1,4 +1,4 @@
-"""Wait for the network in a way that can be cancelled."""
+"""Wait for the network, or a child process, in a way that can be cancelled."""
 
 import threading
 from collections.abc import Callable, Generator, Iterable
@@ -15,7 +15,7 @@ _TICK_SECONDS = 0.1
 
 def check(cancel: threading.Event) -> None:
     if cancel.is_set():
-        raise CancelledError("The download was stopped. Start it again to resume.")
+        raise CancelledError("It was stopped. A download resumes when you start it again.")
 
 
 def in_background(

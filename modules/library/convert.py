@@ -1,63 +1,59 @@
-"""Turn a transformers folder into a GGUF file with llama.cpp's own converter."""
+"""Make a GGUF file with llama.cpp's own converters and quantiser. The original is only read."""
 
 import os
-import re
-import subprocess
 import sys
-from collections import deque
+import threading
+from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from ..core.errors import ConvertError, DownloadError
-from ..core.models import ModelFile, ModelFormat
+from ..core.models import ModelFile
 from ..core.progress import OnProgress, Progress
-from .gguf_types import NUMBER_TYPES
+from .converters import run_converter
+from .gguf_types import FILE_TYPES, NUMBER_TYPES
+from .inspection import inspect_model
 from .llama_source import fetch_source
+from .naming import ADAPTER_CONFIG
 from .placing import place
+from .signatures import old_format
 
-# The converter asks transformers to trust the code that comes with some tokenizers. transformers
-# runs such code only from a copy in its modules folder, so it gets one that cannot exist.
-_NO_MODULES = f"{os.devnull}/remote-code"
-_WRITTEN = re.compile(r"Writing: +(\d+)%")
-_FULL_DISK = "the disk is full. Make room, or choose another place for the file."
-_UNSUPPORTED = "It can still run as it is, on transformers."
-_CAUSES = (
-    (
-        r"No module named '(\w+)",
-        "the converter needs the Python package {0}. Install it, then try again.",
-    ),
-    (r"Model (\S+) is not supported", f"llama.cpp does not know {{0}} models. {_UNSUPPORTED}"),
-    (r"pre-tokenizer was not recognized", f"llama.cpp does not know its tokenizer. {_UNSUPPORTED}"),
-    (
-        rf"{_NO_MODULES}|contains custom code",
-        "it needs its own Python code, which is never run. Download a GGUF version instead.",
-    ),
-    # The last is how NumPy reports a short write.
-    (r"No space left|quota exceeded|\d+ requested and \d+ written", _FULL_DISK),
-)
+# The converter writes these itself. For the others, the quantiser takes over from 16 bits.
+_DIRECT = ("q8_0", "f16", "bf16", "f32")
+_QUANTISER = "modules.backends.llamacpp.quantize"
 
 
-def convert(
-    source: ModelFile, target: Path, number_type: str, cache: Path, on_progress: OnProgress
-) -> Path:
-    """Write `target`, which appears only once it is whole and never replaces a file."""
-    if source.format is ModelFormat.GGUF:
-        raise ConvertError(f"{source.name} is a GGUF model already. Load it as it is.")
-    if number_type not in NUMBER_TYPES:
+@dataclass(frozen=True)
+class Conversion:
+    """`source` is a model folder, a GGUF, an old GGML file, or a peft adapter with its `base`."""
+
+    name: str
+    source: Path
+    target: Path
+    number_type: str = NUMBER_TYPES[0]
+    base: ModelFile | None = None
+    cancel: threading.Event = field(default_factory=threading.Event)
+
+
+def convert(job: Conversion, cache: Path, on_progress: OnProgress) -> Path:
+    """Write the target, which appears only once it is whole and never replaces a file.
+
+    A vision model's projector is written beside it.
+    """
+    target = job.target
+    if job.number_type not in NUMBER_TYPES:
         raise ConvertError(
-            f"{number_type!r} is not a number type. Choose one of {', '.join(NUMBER_TYPES)}."
+            f"{job.number_type!r} is not a number type. Choose one of {', '.join(NUMBER_TYPES)}."
         )
     if os.path.lexists(target):
         raise ConvertError(f"{target} exists already. Remove it, or choose another name.")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(prefix=".converting-", dir=target.parent) as scratch:
-            staged = Path(scratch, "model.gguf").absolute()
-            script = fetch_source(cache, on_progress) / "convert_hf_to_gguf.py"
-            command = [sys.executable, str(script), str(source.path.absolute())]
-            command += [f"--outfile={staged}", f"--outtype={number_type}"]
-            _run([*command, f"--model-name={source.name}"], source.name, on_progress)
-            place(staged, target)
+            made = _Steps(job, Path(scratch).absolute(), cache, on_progress).make()
+            for staged, name in made.items():
+                if name == target.name or not os.path.lexists(target.with_name(name)):
+                    place(staged, target.with_name(name))
     except DownloadError as error:
         raise ConvertError(str(error)) from None
     except OSError as error:
@@ -67,42 +63,79 @@ def convert(
     return target
 
 
-def _run(command: list[str], name: str, on_progress: OnProgress) -> None:
-    on_progress(Progress(f"Reading {name}"))
-    last_lines = deque[str](maxlen=100)
-    with subprocess.Popen(
-        command,
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        env=os.environ
-        | {"HF_MODULES_CACHE": _NO_MODULES, "HF_HUB_OFFLINE": "1", "PYTHONUTF8": "1"},
-        encoding="utf-8",
-        errors="replace",
-    ) as child:
-        try:
-            for line in child.stdout or ():
-                if written := _WRITTEN.match(line):
-                    on_progress(Progress(f"Converting {name}", int(written[1]) / 100))
-                elif line.strip():
-                    last_lines.append(line)
-        except BaseException:
-            child.kill()
-            child.wait()
-            raise
-    if child.returncode:
-        cause = explain_failure("".join(last_lines), child.returncode)
-        raise ConvertError(f"{name} could not be converted: {cause}")
+@dataclass(frozen=True)
+class _Steps:
+    job: Conversion
+    scratch: Path
+    cache: Path
+    on_progress: OnProgress
 
+    def make(self) -> dict[Path, str]:
+        """Each file that was made, with the name that it is to get. The model comes last."""
+        job = self.job
+        if (job.source / ADAPTER_CONFIG).exists() and not (job.source / "config.json").exists():
+            return {self._adapter(): job.target.name}
+        if old_format(job.source):
+            return {self._from_ggml(): job.target.name}
+        model = inspect_model(job.source, job.name)
+        if model.path.is_file():
+            if model.number_type.lower() == job.number_type:
+                raise ConvertError(
+                    f"{job.name} is a {model.number_type} GGUF already. Load it as it is."
+                )
+            return {self._quantised(model.path): job.target.name}
+        made = {}
+        if model.sees:
+            made[self._from_folder("projector", "f16", "--mmproj")] = f"mmproj-{job.target.name}"
+        if job.number_type in _DIRECT:
+            return made | {self._from_folder("model", job.number_type): job.target.name}
+        whole = self._from_folder("model", "bf16" if model.number_type == "bfloat16" else "f16")
+        return made | {self._quantised(whole): job.target.name}
 
-def explain_failure(output: str, exit_code: int) -> str:
-    """The cause and the next step, from the end of what the converter printed."""
-    if exit_code < 0:
-        return "the converter was killed, most often for lack of memory. Free some and try again."
-    # Earlier lines may hold warnings about trouble that the converter got past.
-    ending = output.rpartition("Traceback (most recent call last)")[2]
-    for pattern, cause in _CAUSES:
-        if found := re.search(pattern, ending):
-            return cause.format(*found.groups())
-    last_line = ending.strip().rpartition("\n")[2]
-    return f'the converter stopped with "{last_line:.300}". Download a GGUF version instead.'
+    def _from_folder(self, part: str, number_type: str, *more: str) -> Path:
+        output = self.scratch / f"{part}.gguf"
+        options = [
+            f"--outfile={output}",
+            f"--outtype={number_type}",
+            f"--model-name={self.job.name}",
+        ]
+        self._run("convert_hf_to_gguf.py", str(self.job.source.absolute()), *options, *more)
+        return output
+
+    def _adapter(self) -> Path:
+        job, output = self.job, self.scratch / "adapter.gguf"
+        if not (job.base and job.base.path.is_dir()):
+            raise ConvertError(
+                f"{job.name} is a LoRA adapter. Name its model's folder with --base."
+            )
+        options = [f"--outfile={output}", "--outtype=f16", f"--base={job.base.path.absolute()}"]
+        self._run("convert_lora_to_gguf.py", str(job.source.absolute()), *options)
+        return output
+
+    def _from_ggml(self) -> Path:
+        """It keeps its quantisation. The format does not say what only Llama 2 70B needs."""
+        output = self.scratch / "model.gguf"
+        options = [
+            f"--input={self.job.source.absolute()}",
+            f"--output={output}",
+            f"--name={self.job.name}",
+        ]
+        grouped = ["--gqa=8", "--eps=1e-5"] if "70b" in self.job.source.name.lower() else []
+        self._run("convert_llama_ggml_to_gguf.py", *options, *grouped)
+        return output
+
+    def _quantised(self, whole: Path) -> Path:
+        output = self.scratch / "quantised.gguf"
+        kind = next(n for n, name in FILE_TYPES.items() if name.lower() == self.job.number_type)
+        command = [sys.executable, "-m", _QUANTISER, str(whole.absolute()), str(output), str(kind)]
+        run_converter(command, self.job.name, "Quantising", self.on_progress, self.job.cancel)
+        return output
+
+    def _run(self, script: str, *arguments: str) -> None:
+        command = [
+            sys.executable,
+            str(fetch_source(self.cache, self.on_progress) / script),
+            *arguments,
+        ]
+        self.on_progress(Progress(f"Reading {self.job.name}"))
+        run_converter(command, self.job.name, "Converting", self.on_progress, self.job.cancel)

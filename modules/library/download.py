@@ -4,53 +4,82 @@ import errno
 import os
 import shutil
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from ..core.errors import DownloadError, ModelFileError
-from ..core.models import ModelFormat
+from ..core.errors import DownloadError, InputError
+from ..core.models import ModelFile, ModelFormat
 from ..core.paths import under
 from ..core.progress import OnProgress, Progress, format_bytes
 from .background import in_background
-from .choosing import RemoteFile, choose
-from .inspection import inspect_model
-from .naming import folder_name
+from .choosing import RemoteFile, Variant, variants
+from .naming import CONFIG, bare_name, family, folder_name, part_names
 from .placing import place
 from .source import Source, parse_source
 from .transfer import Read, Transfer, is_copy, size_on_disk
 
-__all__ = ["Source", "download", "parse_source"]
+_STAGING, _NOTE = ".downloading-", "source"
 
 
-def download(
-    source: Source, folder: Path, on_progress: OnProgress, cancel: threading.Event
-) -> Path:
-    """The model's path: `folder/org_repo`, or a GGUF file directly in `folder`.
+@dataclass(frozen=True)
+class Offer:
+    """What a repository has, at one commit."""
 
-    After a DownloadError or a CancelledError, the same call resumes.
-    """
-    home = under(folder, folder_name(source.repository, source.branch))
-    if not (source.file or source.quantisation):
-        with suppress(ModelFileError):
-            return inspect_model(home, home.name).path
+    source: Source
+    variants: Sequence[Variant]
+    read: Read
 
+    def address(self, variant: Variant) -> Source:
+        """The source that names this variant and no other."""
+        file = variant.files[0].path if variant.format is ModelFormat.GGUF else CONFIG
+        return Source(self.source.repository, self.source.branch, file=file)
+
+
+def look_up(source: Source, cancel: threading.Event) -> Offer:
     # Importing huggingface_hub is slow, and most starts download nothing.
     from .hub import Repository
 
-    on_progress(Progress(f"Looking up {source.repository}"))
     repository = Repository(source)
     listed = [file for file in in_background(repository.files, cancel) if file]
-    choice = choose(source, listed)
-    for file in choice.files:
+    return Offer(source, variants(source, listed), repository.read)
+
+
+def unfinished(folder: Path) -> dict[Source, Path]:
+    """The downloads that were cut off, each with the hidden folder that has what arrived."""
+    found = {}
+    for note in sorted(folder.glob(f"{_STAGING}*/{_NOTE}")):
+        # One that is running holds the lock, and Timeout is an OSError.
+        with suppress(OSError, ValueError, InputError), FileLock(note.with_name("lock"), timeout=0):
+            found[parse_source(note.read_text("utf-8"))] = note.parent
+    return found
+
+
+def download(
+    offer: Offer,
+    variant: Variant,
+    folder: Path,
+    here: Sequence[ModelFile],
+    on_progress: OnProgress,
+    cancel: threading.Event,
+) -> Path:
+    """The model's path: `folder/org_repo`, a GGUF in `folder`, or one that is `here` already.
+
+    After a DownloadError or a CancelledError, the same call resumes.
+    """
+    for file in (*variant.files, *filter(None, [variant.projector])):
         under(folder, file.path)
-    job = _Job(folder, repository.read, on_progress, cancel)
+    job = _Job(folder, offer.address(variant), offer.read, on_progress, cancel)
     try:
-        if choice.format is ModelFormat.GGUF:
-            return job.gguf(choice.files)
-        return job.model_folder(choice.files, home)
+        if copy := next((model for model in here if job.is_same(model, variant)), None):
+            return copy.path
+        if variant.format is ModelFormat.GGUF:
+            return job.gguf(variant)
+        home = under(folder, folder_name(offer.source.repository, offer.source.branch))
+        return job.model_folder(variant.files, home)
     except FileExistsError as error:
         raise _in_the_way(error.filename) from None
     except OSError as error:
@@ -65,19 +94,42 @@ def download(
         ) from None
 
 
+@dataclass(frozen=True)
 class _Job:
-    def __init__(
-        self, folder: Path, read: Read, on_progress: OnProgress, cancel: threading.Event
-    ) -> None:
-        self._folder = folder
-        self._read = read
-        self._on_progress = on_progress
-        self._cancel = cancel
+    _folder: Path
+    _source: Source
+    _read: Read
+    _on_progress: OnProgress
+    _cancel: threading.Event
 
-    def gguf(self, parts: tuple[RemoteFile, ...]) -> Path:
-        targets = {part: under(self._folder, part.name) for part in parts}
-        first = targets[parts[0]]
-        if needed := [part for part in parts if not self._is_there(part, targets[part])]:
+    def is_same(self, model: ModelFile, variant: Variant) -> bool:
+        """Whether the weights are those on the hub, and nothing else of the variant is missing."""
+        if model.format is not variant.format or (variant.projector and not model.projector):
+            return False
+        if model.format is ModelFormat.GGUF:
+            paths = [model.path.with_name(name) for name in part_names(model.path.name)]
+        else:
+            paths = [model.path / file.name for file in variant.files]
+        pairs = list(zip(paths, variant.files, strict=False))
+        needed = [(path, file) for path, file in pairs if path.exists() or _is_vital(file)]
+        if len(paths) != len(variant.files) or any(
+            size_on_disk(path) != file.size for path, file in needed
+        ):
+            return False
+        self._on_progress(Progress(f"Checking whether {model.name} is the same model"))
+        return all(is_copy(path, file, self._cancel) for path, file in needed)
+
+    def gguf(self, variant: Variant) -> Path:
+        names = {part: part.name for part in variant.files}
+        first = under(self._folder, variant.files[0].name)
+        if projector := variant.projector:
+            # Many are published under one name, and in our folder the name is what pairs them.
+            paired = family(projector.name) and family(first.name).startswith(
+                family(projector.name)
+            )
+            names[projector] = projector.name if paired else f"mmproj-{bare_name(first.name)}.gguf"
+        targets = {file: under(self._folder, name) for file, name in names.items()}
+        if needed := [file for file, target in targets.items() if not self._is_there(file, target)]:
             with self._staging(first) as staging:
                 # The first part, which is the one that gets loaded, appears last.
                 for part, staged in reversed(self._fetch(needed, staging, first.name).items()):
@@ -124,16 +176,24 @@ class _Job:
     @contextmanager
     def _staging(self, target: Path) -> Iterator[Path]:
         """A hidden folder beside `target`, held by one download and kept until that succeeds."""
-        staging = self._folder / f".downloading-{target.name}"
+        staging = self._folder / f"{_STAGING}{target.name}"
         staging.mkdir(parents=True, exist_ok=True)
         try:
-            with FileLock(staging / "lock", blocking=False):
+            with FileLock(staging / "lock", timeout=0.5):
+                (staging / _NOTE).write_text(str(self._source), "utf-8")
                 yield staging
         except Timeout:
             raise DownloadError(
                 f"{target.name} is being downloaded already. Wait for it."
             ) from None
         shutil.rmtree(staging, ignore_errors=True)
+
+
+def _is_vital(file: RemoteFile) -> bool:
+    """A copy that another program fetched may lack a side file, and still be the model."""
+    return file.name.startswith(("tokenizer.", "chat_template.")) or file.name.endswith(
+        (".gguf", ".safetensors", ".bin")
+    )
 
 
 def _in_the_way(path: Path | str) -> DownloadError:

@@ -3,22 +3,26 @@
 import codecs
 import json
 import math
+import re
 from collections import Counter
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..core.errors import InputError, ModelFileError
+from ..core.errors import InputError, ModelFileError, NotAModelError
 from ..core.models import ModelFile, ModelFormat
 from ..core.paths import under
+from .architectures import transformers_writers
 from .hf_shape import folder_shape, text_settings
-from .naming import CONFIG, WEIGHTS, WEIGHTS_INDEX, is_pickle
-from .signatures import refuse_cut, refuse_stand_in
+from .naming import ADAPTER_CONFIG, CONFIG, PICKLE, PICKLE_INDEX, WEIGHTS, WEIGHTS_INDEX, is_pickle
+from .packing import packing_of
+from .signatures import refuse_cut, refuse_cut_archive, refuse_stand_in
 
 # The safetensors format's own limit, and far more than any config or index needs.
 _MAX_JSON_BYTES = 100_000_000
 _WINDOW_KEYS = ("max_position_embeddings", "n_positions", "max_seq_len", "seq_length", "n_ctx")
 _NUMBER_TYPES = {"BF16": "bfloat16", "F16": "float16", "F32": "float32", "F64": "float64"}
-_MASKS = (".attn.bias", ".attention.bias", ".masked_bias")
+# GPT-2 and its kin store their attention masks among the weights.
+_NOT_WEIGHTS = (".attn.bias", ".attention.bias", ".masked_bias", ".qzeros", ".scales", ".g_idx")
 
 
 class _Tensor(NamedTuple):
@@ -36,40 +40,82 @@ def has_weights(folder: Path) -> bool:
 
 def inspect_folder(folder: Path, name: str) -> ModelFile:
     config = _config(folder)
-    shards = _shards(folder)
-    tensors = {name: tensor for shard in shards for name, tensor in _tensors(shard).items()}
-    bytes_by_type = Counter[str]()
-    for tensor in tensors.values():
-        bytes_by_type[tensor.number_type] += tensor.size
-    # GPT-2 and its kin store their attention masks among the weights.
-    parameters = sum(t.elements for name, t in tensors.items() if not name.endswith(_MASKS))
-    commonest = max(bytes_by_type, key=bytes_by_type.__getitem__, default="unknown")
+    packing = packing_of(config, _old_packing(folder), name)
+    shards = _shards(folder, packed=packing is not None)
+    _refuse_unknown(config, name)
+    size = sum(shard.stat().st_size for shard in shards)
+    if shards[0].suffix == ".safetensors":
+        tensors = {name: tensor for shard in shards for name, tensor in _tensors(shard).items()}
+        number_type, parameters = _count(tensors, packing.bits if packing else 32)
+    else:  # Only loading a pickle would tell what is in it.
+        for shard in shards:
+            refuse_cut_archive(shard)
+        number_type = str(config.get("dtype") or config.get("torch_dtype") or "float32")
+        parameters = size * 8 // (packing.bits if packing else 16 if "16" in number_type else 32)
     return ModelFile(
         name=name,
         path=folder,
         format=ModelFormat.TRANSFORMERS,
-        size_bytes=sum(shard.stat().st_size for shard in shards),
+        size_bytes=size,
         architecture=config["model_type"],
-        number_type=_NUMBER_TYPES.get(commonest, commonest),
+        number_type=f"{packing.method.upper()} {packing.bits}-bit" if packing else number_type,
         trained_window=_trained_window(config),
         shape=folder_shape(config, parameters),
+        packing=packing,
+        has_eyes="vision_config" in config and any(folder.glob("*processor_config.json")),
     )
+
+
+def _count(tensors: dict[str, _Tensor], bits: int) -> tuple[str, int]:
+    """The commonest number type, and how many weights there are once they are unpacked."""
+    bytes_by_type, parameters = Counter[str](), 0
+    for name, tensor in tensors.items():
+        bytes_by_type[tensor.number_type] += tensor.size
+        packed = name.endswith(".qweight") or (tensor.number_type == "U8" and bits < 8)
+        if not name.endswith(_NOT_WEIGHTS):
+            parameters += tensor.size * 8 // bits if packed else tensor.elements
+    commonest = max(bytes_by_type, key=bytes_by_type.__getitem__, default="unknown")
+    return _NUMBER_TYPES.get(commonest, commonest), parameters
+
+
+def _old_packing(folder: Path) -> dict[str, Any]:
+    """Early quantisers kept their settings in a file of their own."""
+    for file, method in (("quantize_config.json", "gptq"), ("quant_config.json", "awq")):
+        if (folder / file).exists():
+            return {"quant_method": method, **read_json(folder / file)}
+    return {}
+
+
+def _refuse_unknown(config: dict[str, Any], name: str) -> None:
+    kind, classes = config["model_type"], str(config.get("architectures") or "")
+    if (
+        classes
+        and not re.search(r"Causal|LMHead|Generation|Chat", classes)
+        and "auto_map" not in config
+    ):
+        raise NotAModelError(
+            f"{name} is a {kind} model that does not write text. Choose one that does."
+        )
+    if "auto_map" not in config and (known := transformers_writers()) and kind not in known:
+        raise NotAModelError(
+            f"{name} has the architecture {kind[:60]!r}, in which transformers cannot write. "
+            "Update Inglenook (`git pull`, then start it), or look for a GGUF of it."
+        )
 
 
 def _config(folder: Path) -> dict[str, Any]:
     if not (folder / CONFIG).exists():
-        if (folder / "adapter_config.json").exists():
-            raise ModelFileError(
-                f"{folder.name} is a LoRA adapter, not a model. Choose the model that it was "
-                "trained on."
+        if (folder / ADAPTER_CONFIG).exists():
+            raise NotAModelError(
+                f"{folder.name} is a LoRA adapter, not a model. Give it in --lora, with its model."
             )
-        raise ModelFileError(
+        raise NotAModelError(
             f"{folder} has no {CONFIG} and no GGUF model. Choose the folder that holds the "
             "model's files, or download the whole model."
         )
-    config = _read_json(folder / CONFIG)
+    config = read_json(folder / CONFIG)
     if not isinstance(config.get("model_type"), str):
-        raise ModelFileError(
+        raise NotAModelError(
             f"{folder / CONFIG} names no model_type, so this is not a transformers model. Look "
             "for a transformers or GGUF version of it."
         )
@@ -81,27 +127,26 @@ def _trained_window(config: dict[str, Any]) -> int | None:
     return next((window for window in windows if isinstance(window, int) and window > 0), None)
 
 
-def _shards(folder: Path) -> list[Path]:
-    if (folder / WEIGHTS).exists():
-        return [folder / WEIGHTS]
-    if (folder / WEIGHTS_INDEX).exists():
-        return _indexed_shards(folder / WEIGHTS_INDEX)
-    if any(is_pickle(path.name) for path in folder.iterdir()) and not any(
-        folder.glob("*.safetensors")
-    ):
-        raise ModelFileError(
-            f"{folder.name} has its weights only as PyTorch pickles, which can run code and are "
-            "not loaded. Download a safetensors or GGUF version of this model."
-        )
-    raise ModelFileError(
-        f"{folder.name} lacks its weights: it has neither {WEIGHTS} nor {WEIGHTS_INDEX}. "
-        "Download the whole model."
+def _shards(folder: Path, *, packed: bool) -> list[Path]:
+    """Safetensors come before pickles, as they do in transformers."""
+    for whole, index in ((WEIGHTS, WEIGHTS_INDEX), (PICKLE, PICKLE_INDEX)):
+        if (folder / whole).exists():
+            return [folder / whole]
+        if (folder / index).exists():
+            return _indexed_shards(folder / index)
+    # Early GPTQ checkpoints name their one file for its settings.
+    if packed and len(lone := list(folder.glob("[!.]*.safetensors"))) == 1:
+        return lone
+    kind = ModelFileError if has_weights(folder) else NotAModelError
+    raise kind(
+        f"{folder.name} lacks its weights: it has no {WEIGHTS} or {PICKLE}, and no index of their "
+        "parts. Download the whole model."
     )
 
 
 def _indexed_shards(index: Path) -> list[Path]:
     try:
-        names = set(_read_json(index)["weight_map"].values())
+        names = set(read_json(index)["weight_map"].values())
     except (KeyError, AttributeError, TypeError):
         raise _damaged(index) from None
     try:
@@ -140,7 +185,7 @@ def _tensors(shard: Path) -> dict[str, _Tensor]:
     return tensors
 
 
-def _read_json(path: Path) -> dict[str, Any]:
+def read_json(path: Path) -> dict[str, Any]:
     refuse_stand_in(path)
     if path.stat().st_size > _MAX_JSON_BYTES:
         raise _damaged(path)

@@ -1,4 +1,4 @@
-"""Talk to the Hugging Face hub about one repository, and put its refusals in the user's words."""
+"""Talk to the Hugging Face hub, and put its refusals in the user's words."""
 
 import logging
 from collections.abc import Iterator
@@ -25,11 +25,39 @@ from .transfer import ConnectionLostError
 _CONNECT_SECONDS = 10
 
 
+def search(words: str, limit: int = 12) -> list[tuple[str, int]]:
+    """The most downloaded GGUF repositories, then other text models, each with its count."""
+    _be_quiet()
+    api, found = HfApi(endpoint=endpoint()), {}
+    try:
+        for tag in ("gguf", "text-generation"):
+            for model in api.list_models(search=words, filter=tag, sort="downloads", limit=limit):
+                found[model.id] = model.downloads or 0
+    except (
+        OSError,
+        httpx2.HTTPError,
+        httpx2.InvalidURL,
+        ValueError,
+        KeyError,
+        TypeError,
+        AttributeError,
+    ):
+        raise DownloadError(
+            f"Search is not available at {endpoint()}. A repository's full name, such as org/repo, "
+            "still works."
+        ) from None
+    return list(found.items())[: limit + limit // 2]
+
+
+def _be_quiet() -> None:
+    """huggingface_hub has these two switches only for the whole process."""
+    constants.HF_HUB_DISABLE_TELEMETRY = True
+    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
+
+
 class Repository:
     def __init__(self, source: Source) -> None:
-        # huggingface_hub has these two switches only for the whole process.
-        constants.HF_HUB_DISABLE_TELEMETRY = True
-        logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
+        _be_quiet()
         self._source = source
         self._endpoint = endpoint()
         self._revision = source.branch

@@ -2,29 +2,26 @@
 
 from pathlib import Path
 
-from ..core.errors import ModelFileError
+from ..core.errors import ModelFileError, NotAModelError
 from ..core.models import ModelFile, ModelFormat
-from .gguf import MAGIC, Header, read_header
+from .architectures import LLAMA_CPP
+from .gguf import MAGIC, Header, Strides, read_header
 from .gguf_shape import gguf_shape
 from .hf_folder import has_weights, inspect_folder
 from .naming import CONFIG, is_gguf, is_projector, part_names
 from .signatures import explain_other, first_bytes, refuse_cut, refuse_stand_in
 
 
-class ProjectorError(ModelFileError):
-    """The file is a model's vision projector, which is sound but cannot run alone."""
-
-
-def inspect_model(path: Path, name: str) -> ModelFile:
+def inspect_model(path: Path, name: str, strides: Strides | None = None) -> ModelFile:
     """Raises ModelFileError unless `path` is a whole GGUF model or transformers folder."""
     try:
         if not path.exists():
             state = "is a link to something that is gone" if path.is_symlink() else "does not exist"
             raise ModelFileError(f"{path} {state}. Check the path, or download the model again.")
         if not path.is_dir():
-            return _inspect_gguf(path, name)
+            return _inspect_gguf(path, name, strides)
         gguf = _only_gguf(path)
-        return _inspect_gguf(gguf, name) if gguf else inspect_folder(path, name)
+        return _inspect_gguf(gguf, name, strides) if gguf else inspect_folder(path, name)
     except OSError as error:
         raise ModelFileError(
             f"{error.filename or path} cannot be read: {error.strerror}. Check its permissions "
@@ -49,7 +46,7 @@ def _only_gguf(folder: Path) -> Path | None:
     return next((folder / name for name in models.values()), None)
 
 
-def _inspect_gguf(path: Path, name: str) -> ModelFile:
+def _inspect_gguf(path: Path, name: str, strides: Strides | None) -> ModelFile:
     parts = [path.with_name(part) for part in part_names(path.name)]
     if missing := [part.name for part in parts if not part.exists()]:
         raise ModelFileError(
@@ -57,7 +54,7 @@ def _inspect_gguf(path: Path, name: str) -> ModelFile:
             f"{', '.join(missing[:3])}{' and more' if missing[3:] else ''}. Download every part "
             "into that folder."
         )
-    headers = [_whole_header(part) for part in parts]
+    headers = [whole_header(part, strides) for part in parts]
     header = headers[0]
     _refuse_other_kinds(parts[0], header)
     if (count := header.count("split.count") or 1) != len(parts):
@@ -70,6 +67,13 @@ def _inspect_gguf(path: Path, name: str) -> ModelFile:
         raise ModelFileError(
             f"{path.name} is a GGUF file with no model in it. Download the model's own GGUF file."
         )
+    if architecture not in LLAMA_CPP:
+        raise ModelFileError(
+            f"{name} has the architecture {architecture[:60]!r}, which llama.cpp does not know. "
+            "Update Inglenook (`git pull`, then start it), or choose a model of an older family."
+        )
+    if header.values.get(f"{architecture}.attention.causal") is False:
+        raise NotAModelError(f"{name} only encodes text. Choose a model that writes it.")
     return ModelFile(
         name=name,
         path=parts[0],
@@ -82,23 +86,27 @@ def _inspect_gguf(path: Path, name: str) -> ModelFile:
     )
 
 
-def _whole_header(path: Path) -> Header:
+def whole_header(path: Path, strides: Strides | None = None) -> Header:
     refuse_stand_in(path)
     if not first_bytes(path).startswith(MAGIC):
         raise ModelFileError(explain_other(path))
-    header = read_header(path)
+    header = read_header(path, strides)
     refuse_cut(path, header.expected_bytes)
     return header
 
 
+def is_projector_header(header: Header) -> bool:
+    return header.text("general.type") == "mmproj" or header.text("general.architecture") == "clip"
+
+
 def _refuse_other_kinds(path: Path, header: Header) -> None:
-    kind = header.text("general.type")
-    if kind == "mmproj" or header.text("general.architecture") == "clip":
-        raise ProjectorError(
+    if is_projector_header(header):
+        raise NotAModelError(
             f"{path.name} is a vision projector, not a model. Choose the larger GGUF file that "
-            "was published with it."
+            "was published with it.",
+            is_projector=True,
         )
-    if kind == "adapter":
-        raise ModelFileError(
-            f"{path.name} is a LoRA adapter, not a model. Choose the model that it was trained on."
+    if header.text("general.type") == "adapter":
+        raise NotAModelError(
+            f"{path.name} is a LoRA adapter, not a model. Give it in --lora, with its model."
         )

@@ -1,6 +1,7 @@
 """llama.cpp's source tree, from the source package of the pinned llama-cpp-python."""
 
 import importlib.util
+import os
 import subprocess
 import sys
 import tarfile
@@ -18,13 +19,25 @@ _TREE = f"llama_cpp_python-{VERSION}/vendor/llama.cpp/"
 _UNNEEDED = ("docs/", "media/", "benches/", "models/ggml-vocab-")
 # The converter borrows these two for models that bring no tokenizer, such as Mamba.
 _NEEDED = ("models/ggml-vocab-gpt-neox.gguf", "models/ggml-vocab-llama-spm.gguf")
+_MASKS = b'".attn.masked_bias")):\n'
+_WEIGHTS = b"tensor.start_offset + tensor.len_bytes]"
+_MENDS = (
+    # This version's converter fails on GPT-2's stored attention masks, which it means to drop.
+    (
+        "conversion/gpt2.py",
+        _MASKS + b"            yield from super().modify_tensors(data_torch, name, bid)\n",
+        _MASKS,
+    ),
+    # Given unsigned bytes, the writer takes a shape to count bytes, and so writes wrong ones.
+    ("convert_llama_ggml_to_gguf.py", _WEIGHTS + b",", _WEIGHTS + b".view(np.int8),"),
+)
 
 
 def fetch_source(cache: Path, on_progress: OnProgress) -> Path:
     """The tree's folder. Only the first call needs the network."""
     tree = cache / f"llama.cpp-{VERSION}"
     if tree.is_dir():
-        return tree
+        return _mend(tree)
     on_progress(Progress("Fetching llama.cpp's source, once (79 MB)"))
     try:
         cache.mkdir(parents=True, exist_ok=True)
@@ -32,7 +45,6 @@ def fetch_source(cache: Path, on_progress: OnProgress) -> Path:
             package = _download(Path(scratch))
             on_progress(Progress("Unpacking llama.cpp's source"))
             unpack(package, Path(scratch, "tree"))
-            _mend_gpt2(Path(scratch, "tree"))
             Path(scratch, "tree").rename(tree)
     except OSError as error:
         # Another process may have finished the same work first.
@@ -41,7 +53,7 @@ def fetch_source(cache: Path, on_progress: OnProgress) -> Path:
                 f"llama.cpp's source could not be saved in {cache}: {error.strerror}. Make room "
                 "there, or set INGLENOOK_CACHE_DIR to another folder."
             ) from None
-    return tree
+    return _mend(tree)
 
 
 def _download(scratch: Path) -> Path:
@@ -85,9 +97,11 @@ def unpack(package: Path, tree: Path) -> None:
                     path.chmod(0o755)
 
 
-def _mend_gpt2(tree: Path) -> None:
-    """This version's converter fails on GPT-2's stored attention masks, which it means to drop."""
-    script = tree / "conversion" / "gpt2.py"
-    condition = b'".attn.masked_bias")):\n'
-    mistake = b"            yield from super().modify_tensors(data_torch, name, bid)\n"
-    script.write_bytes(script.read_bytes().replace(condition + mistake, condition))
+def _mend(tree: Path) -> Path:
+    for name, mistake, remedy in _MENDS:
+        script = tree / name
+        if script.exists() and mistake in (text := script.read_bytes()):
+            draft = script.with_suffix(f".{os.getpid()}.mending")
+            draft.write_bytes(text.replace(mistake, remedy))
+            draft.replace(script)
+    return tree

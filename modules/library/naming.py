@@ -5,7 +5,13 @@ import re
 CONFIG = "config.json"
 WEIGHTS = "model.safetensors"
 WEIGHTS_INDEX = "model.safetensors.index.json"
+PICKLE = "pytorch_model.bin"
+PICKLE_INDEX = "pytorch_model.bin.index.json"
+ADAPTER_CONFIG = "adapter_config.json"
 
+QUANTISATION = r"(?:UD-)?(?:[IT]?Q\d(?:_[A-Z0-9]{1,3}){0,3}|B?F16|F32|(?:MX|NV)FP4(?:_MOE)?)"
+_QUANTISATION = re.compile(rf"(?<![a-z0-9]){QUANTISATION}(?![a-z0-9])", re.IGNORECASE)
+_NOT_A_NAME = re.compile(r"mmproj|gguf|model|fp16|-\d{5}-of-\d{5}|[^a-z0-9]")
 _PART = re.compile(r"(.+)-\d{5}-of-(?!00000)(\d{5})(\.gguf)", re.IGNORECASE)
 
 
@@ -15,6 +21,27 @@ def is_gguf(name: str) -> bool:
 
 def is_projector(name: str) -> bool:
     return "mmproj" in name.lower()
+
+
+def quantisation_in(name: str) -> str | None:
+    found: list[str] = _QUANTISATION.findall(name)
+    return found[-1].upper() if found else None
+
+
+def bare_name(name: str) -> str:
+    """Without its quantisation, part number and suffix."""
+    name = re.sub(r"(-\d{5}-of-\d{5})?\.gguf$", "", name, flags=re.IGNORECASE)
+    return re.sub(r"[-_.]{2,}", "-", _QUANTISATION.sub("", name)).strip("-_.") or "model"
+
+
+def family(name: str) -> str:
+    """What a model's files have in common, whichever quantisation or part each one is."""
+    return _NOT_A_NAME.sub("", _QUANTISATION.sub("", name).lower())
+
+
+def projector_rank(name: str) -> tuple[int, str]:
+    """Lower is better. Every GPU computes in F16, and a smaller projector saves little."""
+    return {"F16": 0, "BF16": 1, "Q8_0": 2}.get(quantisation_in(name) or "", 3), name
 
 
 def is_pickle(name: str) -> bool:

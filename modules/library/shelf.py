@@ -1,75 +1,136 @@
-"""The models in a folder, and the one that a user means by a name."""
+"""Every model on this machine, in place, and the one that a user means by a name."""
 
 import difflib
 import os
-from collections import deque
-from collections.abc import Iterator
-from contextlib import suppress
+import shutil
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..core.errors import ModelFileError, NotFoundError
-from ..core.models import ModelFile
-from .gguf import MAGIC
-from .hf_folder import has_weights
-from .inspection import ProjectorError, inspect_model
-from .naming import CONFIG, folder_name, is_gguf, is_projector, part_names
-from .signatures import GGML_MAGICS, first_bytes
+from ..core.errors import InputError, ModelFileError, NotAModelError, NotFoundError
+from ..core.models import ModelFile, ModelFormat
+from ..core.paths import Paths
+from .gguf import Strides
+from .homes import Candidate, Home, Origin, candidates, other_homes
+from .inspection import inspect_model
+from .naming import folder_name, is_projector, part_names
+from .projectors import Pairing
 
 
 @dataclass(frozen=True)
-class BrokenModel:
-    """Something that looks like a model and cannot be loaded."""
+class Entry:
+    """It has a `model`, or the `problem` that keeps it from being one."""
 
     name: str
     path: Path
-    problem: str
+    origin: Origin
+    model: ModelFile | None = None
+    problem: str | None = None
 
 
 class Shelf:
-    """A model's name is its path below `folder`."""
+    """`folder` is where new models go. In our own folders, a model's name is its path below them.
 
-    def __init__(self, folder: Path) -> None:
+    `projectors` is a folder that holds some for any model.
+    """
+
+    def __init__(
+        self, folder: Path, others: Sequence[Home] = (), projectors: Path | None = None
+    ) -> None:
         self.folder = folder
+        self.homes = [Home(Origin.OURS, folder), *others]
+        self._projectors = projectors
+        self._strides: Strides = {}
 
     def __contains__(self, name: str) -> bool:
         return name in self._candidates()
 
-    def entries(self) -> list[ModelFile | BrokenModel]:
-        entries: list[ModelFile | BrokenModel] = []
-        for name, path in self._candidates().items():
+    def entries(self) -> list[Entry]:
+        entries, pairing = [], Pairing(self._projectors)
+        for name, found in self._candidates().items():
+            entry = Entry(name, found.path, found.home.origin)
             try:
-                entries.append(inspect_model(path, name))
+                entries.append(replace(entry, model=self._inspect(found, pairing)))
+            except NotAModelError as error:
+                # Other apps have many such things, and a projector is shown with its model.
+                if entry.origin is Origin.OURS and not error.is_projector:
+                    entries.append(replace(entry, problem=str(error)))
             except ModelFileError as error:
-                if not isinstance(error, ProjectorError) and not is_projector(path.name):
-                    entries.append(BrokenModel(name, path, str(error)))
+                if not is_projector(found.path.name):
+                    entries.append(replace(entry, problem=str(error)))
         return entries
 
     def find(self, name_or_path: str) -> ModelFile:
         """Raises NotFoundError if there is no such thing, and ModelFileError if it is broken."""
-        wanted = name_or_path.strip()
-        candidates = self._candidates()
+        found = self.locate(name_or_path)
+        model = self._inspect(found, Pairing(self._projectors))
+        if model.path != found.path:  # It was named by its folder, or by a later part.
+            model = replace(model, name=self.locate(str(model.path)).name)
+        return model
+
+    def locate(self, name_or_path: str) -> Candidate:
+        wanted, known = name_or_path.strip(), self._candidates()
         repository, _, branch = wanted.partition(":")
-        for name in (wanted, f"{wanted}.gguf", folder_name(repository, branch or "main")):
-            if name in candidates:
-                return inspect_model(candidates[name], name)
+        ours = folder_name(repository, branch or "main")
+        for name in (wanted, f"{wanted}.gguf", ours, f"{wanted}:latest"):
+            if name in known:
+                return known[name]
         # Path.expanduser raises for a user who does not exist.
         typed = Path(os.path.expanduser(wanted))  # noqa: PTH111
-        for path in (self.folder / typed, typed):
-            if wanted and os.path.lexists(path):
-                return self._inspect_path(Path(os.path.abspath(path)), candidates)  # noqa: PTH100
-        raise NotFoundError(self._explain_missing(wanted, list(candidates)))
+        for place in (self.folder / typed, typed):
+            if wanted and os.path.lexists(place):
+                path = Path(os.path.abspath(place))  # noqa: PTH100
+                real = os.path.realpath(path)
+                listed = (each for each in known.values() if os.path.realpath(each.path) == real)
+                return next(
+                    listed, Candidate(_own_name(path), path, Home(Origin.OURS, path.parent))
+                )
+        raise NotFoundError(self._explain_missing(wanted, list(known)))
 
-    def _inspect_path(self, path: Path, candidates: dict[str, Path]) -> ModelFile:
-        model = inspect_model(path, _own_name(path))
-        real = model.path.resolve()
-        listed = (
-            name for name, other in candidates.items() if os.path.realpath(other) == str(real)
+    def delete(self, name: str) -> None:
+        """Remove a model that lies in a folder of ours. Of a link, only the link goes."""
+        if not (found := self._candidates().get(name)):
+            raise NotFoundError(f"There is no model named {name!r}. It may be gone already.")
+        path = found.path
+        place = Path(os.path.realpath(path.parent), path.name)
+        owners = {
+            home.origin
+            for home in self.homes
+            if place.is_relative_to(os.path.realpath(home.folder))
+        }
+        if owners != {Origin.OURS} or path == found.home.folder:
+            owner = next((each for each in owners if each is not Origin.OURS), None)
+            where = f"belongs to {owner}" if owner else "is not inside Inglenook's models folder"
+            raise InputError(f"{name} {where}, so it was left alone. Its path is {place}.")
+        listed = {entry.name: entry.model for entry in self.entries()}
+        try:
+            if path.is_dir() and not path.is_symlink():
+                if inner := [other for other in listed if other.startswith(f"{name}/")]:
+                    raise InputError(f"{name} also holds {inner[0]}. Delete or move that first.")
+                shutil.rmtree(path)
+                return
+            for part in (
+                *map(path.with_name, part_names(path.name)),
+                *_own_projector(name, listed),
+            ):
+                part.unlink(missing_ok=True)
+        except OSError as error:
+            raise InputError(f"{name} could not be deleted: {error.strerror}.") from None
+
+    def _inspect(self, found: Candidate, pairing: Pairing) -> ModelFile:
+        model = inspect_model(found.path, found.name, self._strides)
+        if model.format is not ModelFormat.GGUF:
+            return model
+        if found.home.origin is Origin.OLLAMA:
+            return replace(
+                model, projector=pairing.read(found.projector) if found.projector else None
+            )
+        return replace(
+            model, projector=pairing.find(model, flat=model.path.parent == found.home.folder)
         )
-        return replace(model, name=next(listed, model.name))
 
     def _explain_missing(self, wanted: str, names: list[str]) -> str:
-        by_key = {name.lower().removesuffix(".gguf"): name for name in names}
+        by_key = {folder_name(name).lower().removesuffix(".gguf"): name for name in names}
         key = folder_name(wanted).lower().removesuffix(".gguf")
         close = difflib.get_close_matches(key, by_key, n=1)
         close += [other for other in by_key if key and key in other]
@@ -78,54 +139,40 @@ class Shelf:
             if close
             else "Download it in the Models tab, or give the path of a GGUF file or model folder."
         )
-        return f"There is no model named {wanted!r} in {self.folder}, and no such path. {step}"
+        return f"There is no model named {wanted!r} on this machine, and no such path. {step}"
 
-    def _candidates(self) -> dict[str, Path]:
-        found = {
-            _own_name(path)
-            if path == self.folder
-            else path.relative_to(self.folder).as_posix(): path
-            for path in _walk(self.folder)
-        }
-        return dict(sorted(found.items(), key=lambda item: item[0].lower()))
-
-
-def _walk(root: Path) -> Iterator[Path]:
-    """Breadth first, so a folder that can be reached in two ways gets its shorter name."""
-    waiting, seen = deque([root]), set[str]()
-    while waiting:
-        folder = waiting.popleft()
-        if (real := os.path.realpath(folder)) in seen:
-            continue
-        seen.add(real)
-        try:
-            visible = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
-            folders = [path for path in visible if os.path.isdir(path)]  # noqa: PTH112
-            models = _models_in(folder, [p for p in visible if p not in folders], folder == root)
-        except OSError:
-            continue
-        yield from models
-        # A model's own subfolders hold its duplicates and components.
-        if folder not in models:
-            waiting += folders
+    def _candidates(self) -> dict[str, Candidate]:
+        """Ours come first. A name that is taken gets its app's name before it."""
+        found: dict[str, Candidate] = {}
+        seen: set[Path] = set()
+        for home in self.homes:
+            for each in sorted(candidates(home), key=lambda each: each.name.lower()):
+                # Several of Ollama's tags can share one file.
+                if each.path in seen and home.origin is not Origin.OLLAMA:
+                    continue
+                name = _own_name(each.path) if each.path == home.folder else each.name
+                if name in found:
+                    name = f"{home.origin.lower().replace(' ', '-')}/{name}"
+                seen.add(each.path)
+                found.setdefault(name, replace(each, name=name))
+        return found
 
 
-def _models_in(folder: Path, files: list[Path], is_root: bool) -> list[Path]:
-    # Any part that is present stands for a split model, the first if it is there.
-    ggufs = {part_names(path.name)[0]: path for path in reversed(files) if _looks_like_gguf(path)}
-    models = list(ggufs.values())
-    configured, weighted = folder / CONFIG in files, has_weights(folder)
-    if (configured and weighted) or ((configured or weighted) and not ggufs and not is_root):
-        return [folder, *models]
-    return models + [path for path in files if path.suffix == ".safetensors"]
+def shelf_for(paths: Paths) -> Shelf:
+    usual = paths.root / "models"
+    ours = [] if usual == paths.models else [Home(Origin.OURS, usual)]
+    # Path.home raises for a container's user who has none.
+    user = Path(os.path.expanduser("~"))  # noqa: PTH111
+    return Shelf(paths.models, [*ours, *other_homes(os.environ, user)], paths.projectors)
 
 
-def _looks_like_gguf(path: Path) -> bool:
-    if is_gguf(path.name):
-        return True
-    with suppress(OSError, ModelFileError):
-        return first_bytes(path).startswith((MAGIC, *GGML_MAGICS))
-    return False
+def _own_projector(name: str, listed: dict[str, ModelFile | None]) -> list[Path]:
+    """The model's projector, if it lies beside it and serves no other."""
+    model = listed.get(name)
+    if not (model and model.projector and model.projector.path.parent == model.path.parent):
+        return []
+    users = [other for other in listed.values() if other and other.projector == model.projector]
+    return [model.projector.path] if users == [model] else []
 
 
 def _own_name(path: Path) -> str:

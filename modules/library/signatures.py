@@ -1,5 +1,6 @@
 """Tell what a file really is from its first bytes."""
 
+import zipfile
 from pathlib import Path
 
 from ..core.errors import ModelFileError
@@ -14,6 +15,21 @@ def first_bytes(path: Path) -> bytes:
         raise ModelFileError(f"{path} is not an ordinary file. Choose a model file or folder.")
     with path.open("rb") as file:
         return file.read(256)
+
+
+def old_format(path: Path) -> str | None:
+    """GGML, GGMF or GGJT, which came before GGUF."""
+    magic = first_bytes(path)[:4] if path.is_file() else b""
+    return magic[::-1].decode().upper() if magic in GGML_MAGICS else None
+
+
+def _can_convert(start: bytes) -> bool:
+    """Quantisations changed up to GGJT's third version, so before that only floats convert."""
+    versioned = not start.startswith(b"lmgg")
+    version, at = int.from_bytes(start[4:8], "little"), 32 if versioned else 28
+    return (start.startswith(b"tjgg") and version == 3) or int.from_bytes(
+        start[at : at + 4], "little"
+    ) < 2
 
 
 def refuse_stand_in(path: Path) -> None:
@@ -44,13 +60,22 @@ def refuse_cut(path: Path, expected_bytes: int) -> None:
         )
 
 
+def refuse_cut_archive(path: Path) -> None:
+    """torch has saved zip archives since 2020, and a cut one has lost its table of contents."""
+    refuse_stand_in(path)
+    if first_bytes(path).startswith(b"PK") and not zipfile.is_zipfile(path):
+        raise ModelFileError(f"{path.name} is incomplete. Download it again.")
+
+
 def explain_other(path: Path) -> str:
     """What to say of a file that was picked as the model and is not GGUF."""
     start = first_bytes(path)
-    if start.startswith(GGML_MAGICS):
+    if kind := old_format(path):
+        remedy = "If it is a Llama, `convert` makes a GGUF of it. Otherwise download"
         return (
-            f"{path.name} is in the old GGML format, which llama.cpp no longer reads. Download a "
-            "GGUF version of this model."
+            f"{path.name} is in the old {kind} format, which llama.cpp no longer reads. "
+            f"{remedy if _can_convert(start) else 'It is too old to convert, so download'} a GGUF "
+            "version: search for its name with GGUF."
         )
     if start[8:10] == b'{"':
         return (

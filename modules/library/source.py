@@ -6,23 +6,29 @@ from dataclasses import dataclass
 from urllib.parse import quote, unquote, urlsplit
 
 from ..core.errors import InputError
-from .naming import is_gguf
+from .naming import CONFIG, QUANTISATION, is_gguf
 
 _NAME = r"\w(?:[\w.-]{0,94}\w)?"
 _REPOSITORY = re.compile(rf"(?!.*(?:--|\.\.))(?!datasets/|spaces/){_NAME}/{_NAME}", re.ASCII)
 _BRANCH = re.compile(r"(?!.*\.\.)\w[\w./+-]{0,99}", re.ASCII)
-_QUANTISATION = re.compile(r"(UD-)?([IT]?Q\d(_\w+)?|B?F16|F32|(MX|NV)FP4\w*)", re.IGNORECASE)
+_QUANTISATION = re.compile(QUANTISATION, re.IGNORECASE)
 _HOSTS = ("huggingface.co", "www.huggingface.co", "hf.co")
 
 
 @dataclass(frozen=True)
 class Source:
-    """`quantisation` or `file` picks one model of a GGUF repository."""
+    """`quantisation` or `file` picks one model of a repository. A config stands for a folder."""
 
     repository: str
     branch: str = "main"
     quantisation: str | None = None
     file: str | None = None
+
+    @property
+    def title(self) -> str:
+        if not self.file:
+            return str(self)
+        return self.file.rpartition("/")[2] if is_gguf(self.file) else self.repository
 
     def __str__(self) -> str:
         address = f"https://huggingface.co/{self.repository}"
@@ -73,10 +79,12 @@ def _from_address(text: str) -> Source | None:
     segments = [unquote(segment) for segment in address.path.strip("/").split("/")]
     repository = "/".join(segments[:2])
     match segments[2:]:
-        case []:
+        case [] | ["tree"]:
             return _from_name(repository)
-        case ["tree", branch]:
+        case ["tree", branch, *_]:
             return Source(repository, branch)
-        case ["blob" | "resolve", branch, *path] if path and is_gguf(path[-1]):
+        case ["blob" | "resolve", branch, *path] if path == [CONFIG] or (
+            path and is_gguf(path[-1])
+        ):
             return Source(repository, branch, file="/".join(path))
     return None

@@ -9,7 +9,7 @@ from contextlib import closing
 from pathlib import Path
 
 from ..core.errors import DownloadError
-from ..core.progress import OnProgress, Progress, format_bytes
+from ..core.progress import OnProgress, Progress, format_bytes, format_seconds
 from .background import check, in_background
 from .choosing import RemoteFile
 
@@ -32,6 +32,9 @@ def size_on_disk(path: Path) -> int:
 def is_copy(path: Path, file: RemoteFile, cancel: threading.Event) -> bool:
     if not path.is_file() or path.stat().st_size != file.size:
         return False
+    # Ollama and the Hugging Face cache name a file by its checksum, once they have verified it.
+    if path.resolve().name.removeprefix("sha256-") == file.checksum:
+        return True
     return _digest(path, file, cancel).hexdigest() == file.checksum
 
 
@@ -109,5 +112,7 @@ class Transfer:
         speed = (self._received - received_then) / max(now - then, 1e-3)
         done = self._finished + of_this_file
         amounts = f"{format_bytes(done)} of {format_bytes(self._total)}, {format_bytes(speed)}/s"
+        if speed and done < self._total:
+            amounts += f", {format_seconds((self._total - done) / speed)} left"
         fraction = done / self._total if self._total else 1.0
         self._on_progress(Progress(f"Downloading {self._name}: {amounts}", fraction))

@@ -2,29 +2,48 @@
 
 from collections.abc import Callable, Sequence
 
-from ..core.errors import TemplateError
+from ..core.errors import InputError, TemplateError
 from ..core.models import ModelInfo
+from ..core.pictures import Picture
 from ..core.requests import Message, Role, Span, Tokens
 from ..core.text import well_formed
 from .control import ControlTokens
 from .template import BARE_SOURCE, DEFAULT_SOURCE, DEFAULT_STOPS, ChatTemplate
 
+NO_EYES = (
+    "This model takes no pictures. Load one that is marked vision in the Models tab. A GGUF also "
+    "needs its projector, a file with mmproj in its name, beside it or in --mmproj."
+)
+# A noncharacter, like the mark on typed control tokens.
+_PICTURE_MARK = "\ufdd1"
+_PICTURES_KEPT = 500
+
 
 class PromptBuilder:
     """`note` tells the user when the template is not the model's own; `stops` then end a turn."""
 
-    def __init__(self, info: ModelInfo, tokenize: Callable[[Sequence[Span]], Tokens]) -> None:
+    def __init__(
+        self,
+        info: ModelInfo,
+        tokenize: Callable[[Sequence[Span]], Tokens],
+        look: Callable[[Picture], Tokens] | None = None,
+    ) -> None:
         self._info = info
         self._tokenize = tokenize
+        self._look = look
+        self._seen: dict[int, Tokens] = {}
         self._control = ControlTokens(info.vocabulary.control)
         self._template, self.stops, self.note = _choose_template(info)
 
     def text(self, text: str) -> Tokens:
         """Raw text, in which control tokens do control. With none, the model starts freely."""
-        return self._framed([Span(well_formed(text) or self._info.vocabulary.bos_text)])
+        return self._framed(
+            self._tokenize([Span(well_formed(text) or self._info.vocabulary.bos_text)])
+        )
 
     def chat(self, messages: Sequence[Message]) -> Tokens:
-        safe = [Message(m.role, self._control.disarm(well_formed(m.text))) for m in messages]
+        pictures = {picture.key: picture for message in messages for picture in message.pictures}
+        safe = [Message(message.role, self._marked(message)) for message in messages]
         try:
             prompt = self._template.render(safe)
         except TemplateError as error:
@@ -32,11 +51,32 @@ class PromptBuilder:
                 f"The model's chat template refused this conversation: {error}. "
                 "Start a new chat, or use the notebook."
             ) from None
-        return self._framed(self._control.spans(prompt))
+        tokens: Tokens = ()
+        for at, piece in enumerate(prompt.split(_PICTURE_MARK)):
+            tokens += (
+                self.picture(pictures[int(piece)])
+                if at % 2
+                else self._tokenize(self._control.spans(piece))
+            )
+        return self._framed(tokens)
 
-    def _framed(self, spans: Sequence[Span]) -> Tokens:
+    def picture(self, picture: Picture) -> Tokens:
+        if not (self._info.sees and self._look):
+            raise InputError(NO_EYES)
+        if picture.key not in self._seen:
+            if len(self._seen) >= _PICTURES_KEPT:
+                self._seen = {}
+            self._seen[picture.key] = self._look(picture)
+        return self._seen.get(picture.key) or self._look(picture)
+
+    def _marked(self, message: Message) -> str:
+        """Its text, after a mark for each picture, which passes through any template."""
+        marks = "".join(f"{_PICTURE_MARK}{each.key}{_PICTURE_MARK}" for each in message.pictures)
+        return marks + self._control.disarm(well_formed(message.text).replace(_PICTURE_MARK, ""))
+
+    def _framed(self, tokens: Tokens) -> Tokens:
         """Add the tokens that the model expects around a prompt, unless they are already there."""
-        tokens, vocabulary = self._tokenize(spans), self._info.vocabulary
+        vocabulary = self._info.vocabulary
         if tokens[: len(vocabulary.opening)] != vocabulary.opening:
             tokens = vocabulary.opening + tokens
         # A decoder would take a closing token to mean that there is nothing left to write.

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ..core.models import ModelInfo
+from ..core.pictures import Picture
 from ..core.requests import Message, Role, Tokens, shared_prefix
 
 # At about four bytes a token, a large block is a third of a window or so.
@@ -20,6 +21,7 @@ class Fitted:
     tokens: Tokens
     keep: int = 0
     dropped: int = 0
+    pictures: tuple[Picture, ...] = ()
 
 
 def fit_text(tokens: Tokens, info: ModelInfo) -> Fitted:
@@ -71,7 +73,13 @@ def fit_chat(
         start = _first(starts, fits)
     start = starts[-1] if start is None else start
     keep = shared_prefix(prompt(start), build([*messages[:system], blank])) if shifting else 0
-    return Fitted(prompt(start), keep, start - system)
+    return Fitted(
+        prompt(start), keep, start - system, pictures_in([*messages[:system], *messages[start:]])
+    )
+
+
+def pictures_in(messages: Sequence[Message]) -> tuple[Picture, ...]:
+    return tuple({each.key: each for message in messages for each in message.pictures}.values())
 
 
 def _first(starts: Sequence[int], fits: Callable[[int], bool]) -> int | None:

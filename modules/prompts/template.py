@@ -1,7 +1,9 @@
 """A chat template that keeps every message, whatever the order of roles."""
 
+import itertools
 import re
 from collections.abc import Sequence
+from functools import partial
 
 from ..core.errors import TemplateError
 from ..core.models import Vocabulary
@@ -51,16 +53,28 @@ class ChatTemplate:
         problem = TemplateError("it leaves some of the messages out")
         # Some templates take any list of tools, even an empty one, as a reason to describe them,
         # and others cannot do without a list.
-        no_tools: list[object] | None
-        for no_tools in (None, []):
+        # Those of vision models may take a message only as a list of parts.
+        for in_parts, has_list in itertools.product((False, True), repeat=2):
+            fill = partial(self._fill, tools=[] if has_list else None, in_parts=in_parts)
             for probe, real in zip(restatements(markers), restatements(messages), strict=True):
                 try:
-                    if len(set(_MARKER.findall(self._fill(probe, no_tools)))) == len(messages):
-                        return self._fill(real, no_tools)
+                    filled = fill(probe)
+                    # A template that expects a string would print a list as Python writes it.
+                    if (
+                        len(set(_MARKER.findall(filled))) == len(messages)
+                        and "'type'" not in filled
+                    ):
+                        return fill(real)
                 except TemplateError as error:
-                    problem = error
+                    problem = problem if in_parts else error
         raise problem
 
-    def _fill(self, messages: Sequence[Message], tools: list[object] | None) -> str:
-        plain = [{"role": str(message.role), "content": message.text} for message in messages]
+    def _fill(self, messages: Sequence[Message], tools: list[object] | None, in_parts: bool) -> str:
+        plain = [
+            {
+                "role": str(m.role),
+                "content": [{"type": "text", "text": m.text}] if in_parts else m.text,
+            }
+            for m in messages
+        ]
         return self._template.render({**self._variables, "messages": plain, "tools": tools})

@@ -6,9 +6,13 @@ from dataclasses import replace
 from ..callbacks import Stream
 from ..core.errors import InputError
 from ..core.events import StopReason
-from ..core.requests import UNSAVED, Message, Role
+from ..core.pictures import Picture
+from ..core.requests import UNSAVED, Message, Request, Role
 from ..core.text import well_formed
-from ..store.chats import ChatStore, Receipt, StoredMessage
+from ..prompts.builder import NO_EYES
+from ..prompts.pictures import read_picture
+from ..store.chats import Attachment, ChatStore, Receipt, StoredMessage
+from ..store.files import FileStore
 from .choices import SamplingChoices
 from .load import Load
 from .loaded import LoadedModel
@@ -17,30 +21,55 @@ from .writing import Draft, Writing
 
 
 class ChatService:
-    def __init__(self, store: ChatStore, models: ModelHost, choices: SamplingChoices) -> None:
+    def __init__(
+        self, store: ChatStore, files: FileStore, models: ModelHost, choices: SamplingChoices
+    ) -> None:
         self.store = store
+        self.files = files
         self._models = models
         self._choices = choices
         self._writing: dict[int, tuple[str, Writing]] = {}
 
-    def send(self, chat: str | None, parent: int | None, text: str) -> tuple[str, int]:
+    def attach(self, data: bytes, name: str) -> Attachment:
+        self.files.sweep()
+        return Attachment(self.files.add(read_picture(data, name).data), well_formed(name))
+
+    def send(
+        self,
+        chat: str | None,
+        parent: int | None,
+        text: str,
+        attachments: Sequence[Attachment] = (),
+    ) -> tuple[str, int]:
         """Answer `text`, which follows the message that the sender saw last.
 
         If another tab has moved on since, the two become branches. Returns the chat and the reply.
         """
-        if not text.strip():
+        if not (text.strip() or attachments):
             raise InputError("The message is empty. Type something first.")
         load = self._models.expect()
-        chat, reply = self.store.add_turn(chat, parent, well_formed(text))
+        if self._pictures(attachments) and not load.recipe.wish.model.sees:
+            raise InputError(NO_EYES)
+        chat, reply = self.store.add_turn(chat, parent, well_formed(text), attachments)
         self._write(load, chat, reply)
         return chat, reply
 
-    def read_ahead(self, chat: str | None, parent: int | None, text: str) -> None:
+    def read_ahead(
+        self,
+        chat: str | None,
+        parent: int | None,
+        text: str,
+        attachments: Sequence[Attachment] = (),
+    ) -> None:
         """Read the prompt that `send` would make of these, so that it costs only the last token."""
-        history = self.store.branch(chat, parent) if chat else []
-        messages = [*_messages(history), Message(Role.USER, text)]
-        sampling, owner = self._choices.current, chat or UNSAVED
-        self._models.read_ahead(lambda m: m.next_turn(m.fit(messages, sampling), sampling, owner))
+
+        def request(model: LoadedModel) -> Request:
+            history = self._messages(self.store.branch(chat, parent) if chat else [], model)
+            messages = [*history, Message(Role.USER, text, self._pictures(attachments))]
+            sampling = self._choices.current
+            return model.next_turn(model.fit(messages, sampling), sampling, chat or UNSAVED)
+
+        self._models.read_ahead(request)
 
     def regenerate(self, chat: str, reply: int) -> int:
         load = self._models.expect()
@@ -91,7 +120,7 @@ class ChatService:
         def begin(model: LoadedModel) -> Stream:
             nonlocal dropped
             *history, _ = self.store.branch(chat, reply)
-            fitted = model.fit(_messages(history), sampling)
+            fitted = model.fit(self._messages(history, model), sampling)
             dropped = fitted.dropped
             return model.engine.submit(model.next_turn(fitted, sampling, chat))
 
@@ -104,9 +133,19 @@ class ChatService:
         self._writing[reply] = (chat, writing := Writing(load, begin, save))
         writing.start()
 
+    def _messages(self, stored: Sequence[StoredMessage], model: LoadedModel) -> list[Message]:
+        """A chat that has had pictures can go on with a model that takes none."""
+        return [
+            Message(each.role, each.text, self._pictures(each.attachments))
+            if model.info.sees
+            else Message(
+                each.role, "[A picture that you cannot see]\n" * len(each.attachments) + each.text
+            )
+            for each in stored
+        ]
 
-def _messages(stored: Sequence[StoredMessage]) -> list[Message]:
-    return [Message(message.role, message.text) for message in stored]
+    def _pictures(self, attachments: Sequence[Attachment]) -> tuple[Picture, ...]:
+        return tuple(Picture(self.files.read(each.file)) for each in attachments)
 
 
 def _receipt(model: str, draft: Draft, dropped: int) -> Receipt:

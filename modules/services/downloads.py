@@ -1,93 +1,127 @@
-"""Downloads as background jobs, one for each source, and the starter model."""
+"""Choosing among what a repository offers, for this machine, and fetching it."""
 
-import logging
+import re
+import shutil
 import threading
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
-from ..core.errors import CancelledError, DownloadError, InglenookError, LoadError
+from ..core.errors import DownloadError, LoadError
+from ..core.machine import GIB
 from ..core.models import ModelFormat
-from ..core.progress import Progress
-from ..library.download import Source, download, parse_source
-from ..loaders import Loader
+from ..core.paths import Paths
+from ..core.plan import Plan, Verdict
+from ..core.progress import OnProgress, Progress
+from ..hardware.guessing import likely_model
+from ..hardware.planning import USUAL_WINDOW
+from ..library.choosing import Variant, usual
+from ..library.download import Offer, download, look_up, unfinished
+from ..library.source import Source, parse_source
+from ..library.starters import FIRST, FIRST_AS_FOLDER
+from .jobs import Job, Jobs
+from .models import ModelHost
 
-STARTER_NAME = "SmolLM2 360M Instruct"
-STARTER_BLURB = "A small, openly licensed model that runs on any machine: 0.4 to 0.7 GB."
-# The GGUF is half the size and faster. The folder serves where it or its engine is not to be had.
-_STARTER_SOURCES = {
-    ModelFormat.GGUF: "HuggingFaceTB/SmolLM2-360M-Instruct-GGUF",
-    ModelFormat.TRANSFORMERS: "HuggingFaceTB/SmolLM2-360M-Instruct",
-}
+_UNQUANTISED = ("F16", "BF16", "F32")
 
 
-@dataclass
-class Download:
-    name: str
-    progress: Progress = field(default=Progress("Connecting"))
-    problem: str | None = None
-    cancel: threading.Event = field(default_factory=threading.Event)
+@dataclass(frozen=True)
+class Menu:
+    """Each variant's verdict is a guess from its size. An adapter has none."""
+
+    offer: Offer
+    verdicts: dict[Variant, Verdict | None]
+    best: Variant
 
 
 class Downloads:
-    """A download is listed while it runs, and after a failure until it is dismissed."""
+    def __init__(self, paths: Paths, models: ModelHost, jobs: Jobs) -> None:
+        self._paths = paths
+        self._models = models
+        self._jobs = jobs
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self._lock = threading.Lock()
-        self._jobs: dict[str, Download] = {}
+    def menu(self, source: Source, cancel: threading.Event) -> Menu:
+        offer, guess = look_up(source, cancel), self._models.guesser()
+        plans = {
+            variant: guess(
+                likely_model(
+                    variant.format,
+                    sum(file.size for file in variant.files),
+                    variant.projector.size if variant.projector else 0,
+                )
+            )
+            for variant in offer.variants
+            if not variant.is_adapter
+        }
+        verdicts = {v: plans[v].verdict if v in plans else None for v in offer.variants}
+        return Menu(offer, verdicts, best_of(plans) if plans else offer.variants[0])
 
-    def jobs(self) -> list[Download]:
-        with self._lock:
-            return list(self._jobs.values())
+    def fetch(self, source: Source, on_progress: OnProgress, cancel: threading.Event) -> Path:
+        on_progress(Progress(f"Looking up {source.repository}"))
+        menu = self.menu(source, cancel)
+        folder = self._paths.loras if menu.best.is_adapter else self._paths.models
+        here = [entry.model for entry in self._models.shelf.entries() if entry.model]
+        return download(menu.offer, menu.best, folder, here, on_progress, cancel)
 
     def start(self, text: str) -> None:
         source = parse_source(text)
-        self._start(str(source), [source], lambda _: None)
+        self._jobs.start(source.title, lambda job: self.fetch(source, job.report, job.cancel))
 
-    def start_starter(self, loaders: Sequence[Loader], then: Callable[[Path], object]) -> None:
-        usable = [loader.formats[0] for loader in loaders if not loader.why_missing()]
-        if not usable:
+    def start_starter(self, then: Callable[[Path], object]) -> None:
+        loaders = self._models.loaders
+        names = {ModelFormat.GGUF: FIRST.repository, ModelFormat.TRANSFORMERS: FIRST_AS_FOLDER}
+        sources = [
+            parse_source(names[each.formats[0]]) for each in loaders if not each.why_missing()
+        ]
+        if not sources:
             raise LoadError(" ".join(loader.why_missing() or "" for loader in loaders))
-        self._start(STARTER_NAME, [parse_source(_STARTER_SOURCES[kind]) for kind in usable], then)
+        self._jobs.start(FIRST.name, lambda job: then(self._first_available(job, sources)))
 
-    def dismiss(self, name: str) -> None:
-        """Cancel a download, keeping what has arrived for next time, or clear its failure."""
-        with self._lock:
-            if job := self._jobs.get(name):
-                job.cancel.set()
-                if job.problem:
-                    del self._jobs[name]
+    def paused(self) -> list[Source]:
+        """Those that were cancelled or cut off, and are not running again."""
+        return list(unfinished(self._paths.models))
 
-    def _start(self, name: str, sources: Sequence[Source], then: Callable[[Path], object]) -> None:
-        with self._lock:
-            if name not in self._jobs or self._jobs[name].problem:
-                job = self._jobs[name] = Download(name)
-                threading.Thread(target=self._run, args=(job, sources, then), daemon=True).start()
+    def discard(self, text: str) -> None:
+        if staging := unfinished(self._paths.models).get(parse_source(text)):
+            shutil.rmtree(staging, ignore_errors=True)
 
-    def _run(
-        self, job: Download, sources: Sequence[Source], then: Callable[[Path], object]
-    ) -> None:
+    def _first_available(self, job: Job, sources: list[Source]) -> Path:
         try:
-            then(self._first_available(job, sources))
-        except CancelledError:
-            pass
-        except Exception as error:
-            if not isinstance(error, InglenookError):
-                logging.exception("A download failed")
-            job.problem = str(error)
-            return
-        with self._lock:
-            del self._jobs[job.name]
-
-    def _first_available(self, job: Download, sources: Sequence[Source]) -> Path:
-        def report(progress: Progress) -> None:
-            job.progress = progress
-
-        try:
-            return download(sources[0], self._folder, report, job.cancel)
+            return self.fetch(sources[0], job.report, job.cancel)
         except DownloadError:
             # Once bytes have come, trying again resumes them; another source would start over.
             if len(sources) == 1 or job.progress.fraction:
                 raise
         return self._first_available(job, sources[1:])
+
+
+def best_of(plans: dict[Variant, Plan]) -> Variant:
+    """The most faithful that fits with room for a long chat. `plans` has the smallest first."""
+
+    def is_roomy(plan: Plan) -> bool:
+        whole = plan.verdict is Verdict.FITS and plan.options.cache_type != "q8_0"
+        return whole and plan.options.ctx_size >= USUAL_WINDOW
+
+    ggufs = [variant for variant in plans if variant.format is ModelFormat.GGUF]
+    # A repository with both is published for transformers, and its GGUF is an afterthought.
+    usually = usual(list(plans))
+    if usually.format is not ModelFormat.GGUF and (not ggufs or is_roomy(plans[usually])):
+        return usually
+    usually = usual(ggufs)
+    # Past eight bits nothing is gained, and on a CPU each added bit costs speed.
+    better = [
+        variant
+        for variant in ggufs[ggufs.index(usually) + 1 :]
+        if variant.label not in (*_UNQUANTISED, usually.label)
+        and is_roomy(plan := plans[variant])
+        and (plan.gpus or variant.size < 2 * GIB)
+    ]
+    up_to_usual = ggufs[: ggufs.index(usually) + 1]
+    possible = [each for each in up_to_usual if plans[each].verdict is not Verdict.TOO_LARGE]
+    # Below three bits a model loses more than sharing it with the CPU costs.
+    whole = [
+        each
+        for each in possible
+        if plans[each].verdict is Verdict.FITS and not re.search("Q[12]", each.label)
+    ]
+    return (better or whole or possible or ggufs[:1])[-1]

@@ -2,10 +2,12 @@
 
 import threading
 from concurrent.futures import Future
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from ..core.errors import CancelledError, CrashError, LoadError, OutOfGpuMemoryError, OutOfRamError
-from ..core.machine import Build
+from ..core.machine import Build, Machine
 from ..core.plan import Plan
 from ..core.progress import Progress
 from ..core.settings import flag_for
@@ -20,30 +22,41 @@ from .surveys import Surveys
 _MENDABLE = (CrashError, OutOfRamError, OutOfGpuMemoryError)
 
 
+@dataclass(frozen=True)
+class Workshop:
+    """What all loads share."""
+
+    prompt_cache: Path
+    lessons: Lessons
+    surveys: Surveys
+
+
 class Load:
     """One model's life in an engine, from the moment that it starts to load in the background.
 
-    `after` is the load of the same recipe whose engine has died.
+    `after` is the load of the same recipe whose engine has died. One that we are `replacing` may
+    finish its replies first, and hands over its engine if only the adapters differ.
     """
 
     def __init__(
-        self, recipe: Recipe, cache: Path, lessons: Lessons, surveys: Surveys, after: "Load | None"
+        self, recipe: Recipe, shop: Workshop, after: "Load | None", replacing: "Load | None"
     ) -> None:
         self.recipe = recipe
         self.name = recipe.wish.model.name
-        self.machine = probe_machine()
+        self.machine: Machine = replacing.machine if replacing else probe_machine()
         self.progress = Progress(f"Starting {recipe.loader.name}")
         self.outcome: Future[LoadedModel] = Future()
-        self._cache = cache
-        self._lessons = lessons
-        self._surveys = surveys
+        self._shop = shop
+        self._replacing = replacing
         self._lock = threading.Lock()
         self._engine: Engine | None = None
-        self._closed = False
+        self._closed = threading.Event()
         self._build = Build("")
         self._plan: Plan | None = None
         self._is_restart = after is not None
-        self._lesson = after._lesson_of_death() if after else lessons.recall(recipe, self.machine)
+        self._lesson = (
+            after._lesson_of_death() if after else shop.lessons.recall(recipe, self.machine)
+        )
         threading.Thread(target=self._run, name="load", daemon=True).start()
 
     @property
@@ -56,22 +69,57 @@ class Load:
             self.outcome.done() and not self.failed and bool(self.outcome.result().engine.failure)
         )
 
+    @property
+    def replying(self) -> bool:
+        return any(not engine.idle_seconds() for engine in self._engines())
+
+    def can_become(self, recipe: Recipe) -> bool:
+        """Whether applying other adapters is all that it would take."""
+        running = self.outcome.done() and not (self.failed or self.died)
+        return running and recipe != self.recipe == replace(recipe, adapters=self.recipe.adapters)
+
     def forget(self, owner: str) -> None:
-        if self._engine:
-            self._engine.forget(owner)
+        for engine in self._engines():
+            engine.forget(owner)
 
     def close(self) -> None:
         with self._lock:
-            self._closed = True
+            self._closed.set()
+        if old := self._replacing:
+            old.close()
         if self._engine:
             self._engine.close()
 
+    def _engines(self) -> list[Engine]:
+        old = self._replacing
+        return [*(old._engines() if old else ()), *filter(None, [self._engine])]
+
     def _run(self) -> None:
         try:
+            if (old := self._replacing) and old.can_become(self.recipe):
+                self.outcome.set_result(self._take_over(old))
+                return
+            if old:
+                self._see_off(old)
             self.outcome.set_result(self._climb_down())
         except Exception as error:
             self.close()
             self.outcome.set_exception(error)
+
+    def _take_over(self, old: "Load") -> LoadedModel:
+        model = old.outcome.result()
+        self._build, self._plan, self._lesson = old._build, old._plan, old._lesson
+        self._engine, self._replacing = model.engine, None
+        self.progress = Progress("Changing the adapters")
+        model.engine.adapt(self.recipe.adapters)
+        return self._loaded(model.plan, model.engine, remembered=True)
+
+    def _see_off(self, old: "Load") -> None:
+        self.progress = Progress(f"Waiting for {old.name} to finish its replies")
+        while old.replying and not self._closed.wait(0.05):
+            pass
+        old.close()
+        self._replacing, self.machine = None, probe_machine()
 
     def _climb_down(self) -> LoadedModel:
         for tries in range(1, MOST_TRIES + 1):
@@ -86,29 +134,35 @@ class Load:
         raise type(last)(f"{last} {self._advice(last, tries)}")
 
     def _try(self, *, first: bool) -> LoadedModel:
-        loader, wish = self.recipe.loader, self.recipe.wish
+        loader, wish, shop = self.recipe.loader, self.recipe.wish, self._shop
         hide_gpus = wish.options.cpu or self._lesson.shuns_gpu
         self._plan = None
         engine = self._start(hide_gpus)
         self._build = engine.survey()
         if not hide_gpus:
-            self._surveys.note(loader, self._build)
+            shop.surveys.note(loader, self._build)
         if first and not self._lesson.holds(self.machine, self._build):
             self._lesson = Lesson()
         plan = self._plan = self._planned(self._lesson)
         if plan.refusal:
             raise LoadError(plan.refusal)
-        engine.load(wish.model.path, plan, self._cache, lambda now: setattr(self, "progress", now))
-        self._lessons.keep(self.recipe, self.machine, self._lesson)
-        unused = ", ".join(map(flag_for, loader.unused(wish.options)))
-        unused = unused and f"{loader.name} has no use for {unused}."
-        return LoadedModel(wish.model, loader, plan, engine, self._retreat(plan, first), unused)
+        engine.load(wish.model.path, plan, shop.prompt_cache, partial(setattr, self, "progress"))
+        shop.lessons.keep(self.recipe, self.machine, self._lesson)
+        if self.recipe.adapters:
+            engine.adapt(self.recipe.adapters)
+        return self._loaded(plan, engine, remembered=first)
+
+    def _loaded(self, plan: Plan, engine: Engine, *, remembered: bool) -> LoadedModel:
+        loader, retreat = self.recipe.loader, self._retreat(plan, remembered)
+        unused = ", ".join(map(flag_for, loader.unused(self.recipe.wish.options)))
+        remarks = (retreat, unused and f"{loader.name} has no use for {unused}.")
+        return LoadedModel(self.recipe, plan, engine, remarks, cautious=bool(retreat))
 
     def _start(self, hide_gpus: bool) -> Engine:
         if self._engine:
             self._engine.close()
         with self._lock:
-            if self._closed:
+            if self._closed.is_set():
                 raise CancelledError("Loading was stopped.")
             self._engine = self.recipe.loader.start(hide_gpus=hide_gpus)
             return self._engine
@@ -135,7 +189,9 @@ class Load:
     def _retreat(self, plan: Plan, remembered: bool) -> str:
         if not self._lesson.caution:
             return ""
-        given_up = ", ".join(changes(self._planned(Lesson()), plan)) or "CPU only"
+        given_up = ", ".join(changes(self._planned(Lesson()), plan)) or "none that matter now"
+        if "cpu" in self._lesson.caution:  # The GPU may be hidden, and then no plan can compare.
+            given_up = "CPU only"
         when = "Earlier," if remembered else "On the first try,"
         return (
             f"{when} {self._lesson.faults[0]}, so it runs with safer settings: {given_up}. "

@@ -5,31 +5,35 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ..callbacks import Stream
-from ..core.models import ModelFile
 from ..core.plan import Plan
 from ..core.requests import Message, Request, Role, Tokens
 from ..core.settings import Sampling
-from ..loaders import Engine, Loader
+from ..library.adapters import doubt
+from ..loaders import Engine
 from ..prompts.builder import PromptBuilder
-from ..prompts.fitting import Fitted, fit_chat, fit_text
+from ..prompts.fitting import Fitted, fit_chat, fit_text, pictures_in
+from .recipe import Recipe
 
 _TELLING_START = 256
 
 
 class LoadedModel:
+    """`cautious` says that it runs with safer settings. `remarks` go before the plan's notes."""
+
     def __init__(
-        self, file: ModelFile, loader: Loader, plan: Plan, engine: Engine, retreat: str, unused: str
+        self, recipe: Recipe, plan: Plan, engine: Engine, remarks: Sequence[str], *, cautious: bool
     ) -> None:
-        """`retreat` tells of safer settings, and `unused` of options that mean nothing here."""
-        self.file = file
-        self.name = file.name
-        self.loader = loader.name
+        self.file = recipe.wish.model
+        self.name = self.file.name
+        self.loader = recipe.loader.name
+        self.adapters = recipe.adapters
         self.plan = plan
-        self.cautious = bool(retreat)
+        self.cautious = cautious
         self.engine = engine
         self.info = engine.info
-        self.prompts = PromptBuilder(engine.info, engine.tokenize)
-        every = (retreat, unused, *plan.warnings, *self.info.notes, self.prompts.note)
+        self.prompts = PromptBuilder(engine.info, engine.tokenize, engine.look)
+        doubts = (doubt(adapter, self.file) for adapter in self.adapters)
+        every = (*remarks, *doubts, *plan.warnings, *self.info.notes, self.prompts.note)
         self.notes = tuple(note for note in every if note)
 
     def summary(self) -> str:
@@ -61,7 +65,7 @@ class LoadedModel:
         if sampling.context_shift:
             chat = self.fit(messages, sampling)
         else:
-            chat = Fitted(self.prompts.chat(messages))
+            chat = Fitted(self.prompts.chat(messages), pictures=pictures_in(messages))
         asked = next((n for n, m in enumerate(messages) if m.role is Role.USER), 0)
         owner = _owner_by(list(messages[: asked + 1]), sampling)
         return self.engine.submit(self.next_turn(chat, sampling, owner))
@@ -77,5 +81,10 @@ def _owner_by(start: object, sampling: Sampling) -> str:
 
 def _request(fitted: Fitted, sampling: Sampling, owner: str) -> Request:
     return Request(
-        fitted.tokens, sampling, keep=fitted.keep, was_cut=fitted.dropped > 0, owner=owner
+        fitted.tokens,
+        sampling,
+        keep=fitted.keep,
+        was_cut=fitted.dropped > 0,
+        owner=owner,
+        pictures=fitted.pictures,
     )

@@ -13,7 +13,7 @@ from ..store.preferences import PreferenceStore
 # These are about the machine, so all models share them.
 _SHARED = {"cache_ram", "cache_disk"}
 # These name other files, so as flags they are meant for the first model that is loaded.
-_COMPANIONS = {"model_draft"}
+_COMPANIONS = {"model_draft", "mmproj", "lora"}
 _EVERY_MODEL = "load"
 
 

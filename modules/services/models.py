@@ -1,11 +1,13 @@
-"""Holds the one loaded model: loading, unloading, and loading it again after a crash."""
+"""Holds the one loaded model: loading, unloading, and loading it again after a crash or a rest."""
 
 import contextlib
 import threading
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from ..core.errors import InglenookError, NoModelError
+from ..core.machine import Machine
 from ..core.models import ModelFile
 from ..core.paths import Paths
 from ..core.plan import Plan, Wish
@@ -15,13 +17,13 @@ from ..core.settings import LoadOptions
 from ..engine.state_files import remove_owned
 from ..hardware.power import on_battery
 from ..hardware.probe import probe_machine
-from ..library.shelf import Shelf
-from ..loaders import LOADERS, Loader, pick_loader
+from ..library.shelf import shelf_for
+from ..loaders import LOADERS, Loader
 from ..store.preferences import PreferenceStore
 from .lessons import Lessons
-from .load import Load
+from .load import Load, Workshop
 from .loaded import LoadedModel
-from .recipe import Recipe
+from .recipe import Recipe, make_recipe
 from .surveys import Surveys
 
 
@@ -33,19 +35,27 @@ class ModelStatus:
     loading: Progress | None = None
     model: LoadedModel | None = None
     problem: str | None = None
+    resting: bool = False
 
 
 class ModelHost:
     def __init__(
         self, paths: Paths, preferences: PreferenceStore, loaders: Sequence[Loader] = LOADERS
     ) -> None:
-        self.shelf = Shelf(paths.models)
+        self.shelf = shelf_for(paths)
         self.loaders = loaders
         self.lessons = Lessons(preferences)
         self.surveys = Surveys()
-        self._prompt_cache = paths.prompt_cache
+        self._paths = paths
+        self._workshop = Workshop(paths.prompt_cache, self.lessons, self.surveys)
         self._lock = threading.Lock()
         self._current: Load | None = None
+        self._resting = False
+        self._asked_at = time.monotonic()
+
+    @property
+    def replying(self) -> bool:
+        return bool(self._current and self._current.replying)
 
     def find(self, name_or_path: str) -> ModelFile:
         """A model that was loaded by its path is then known by its name, too."""
@@ -54,49 +64,80 @@ class ModelHost:
             return replace(self.shelf.find(str(load.recipe.wish.model.path)), name=load.name)
         return self.shelf.find(name_or_path)
 
-    def load(self, file: ModelFile, options: LoadOptions) -> Load:
-        """Start loading. The old model goes first, as two seldom fit in memory."""
+    def recipe(self, file: ModelFile, options: LoadOptions) -> Recipe:
+        return make_recipe(file, options, self.shelf, self._paths, self.loaders)
+
+    def load(self, file: ModelFile, options: LoadOptions, *, wait: bool = False) -> Load:
+        """Start loading. The old model goes first, as two seldom fit in memory.
+
+        Its replies are ended, unless we are to `wait` for them.
+        """
         recipe = self.recipe(file, options)
         with self._lock:
-            return self._replace(recipe)
-
-    def recipe(self, file: ModelFile, options: LoadOptions) -> Recipe:
-        loader, draft = pick_loader(file, options.loader, self.loaders), None
-        if options.model_draft:
-            draft = self.shelf.find(options.model_draft)
-            pick_loader(draft, loader.name, self.loaders)
-            options = options.changed({"model_draft": str(draft.path.absolute())})
-        return Recipe(loader, Wish(file, options, draft))
-
-    def preview(self, file: ModelFile, options: LoadOptions) -> Plan:
-        """The plan that `load` would follow, once the model in use has given back its memory."""
-        recipe, load = self.recipe(file, options), self._current
-        holding = load if load and not load.failed else None
-        machine = holding.machine if holding else probe_machine()
-        model = self.status().model
-        build = self.surveys.recent(recipe.loader, model.info.placement.gpu_bytes if model else 0)
-        lesson = self.lessons.recall(recipe, machine)
-        return recipe.plan(machine, build, lesson if lesson.holds(machine, build) else None)
+            old = self._current
+            if old and (wait or old.can_become(recipe)):
+                return self._begin(recipe, replacing=old)
+            self._close()
+            return self._begin(recipe)
 
     def unload(self) -> None:
         with self._lock:
             self._close()
 
+    def preview(self, file: ModelFile, options: LoadOptions) -> Plan:
+        """The plan that `load` would follow, once the model in use has given back its memory."""
+        recipe, machine, model = self.recipe(file, options), self.machine(), self.status().model
+        build = self.surveys.recent(recipe.loader, model.info.placement.gpu_bytes if model else 0)
+        lesson = self.lessons.recall(recipe, machine)
+        return recipe.plan(machine, build, lesson if lesson.holds(machine, build) else None)
+
+    def guesser(self) -> Callable[[ModelFile], Plan]:
+        """The automatic plan for any model, at once: no engine is started to ask it."""
+        machine = self.machine()
+        builds = self.surveys.known_or_likely(self.loaders, machine)
+
+        def guess(file: ModelFile) -> Plan:
+            loader = next(
+                (each for each in self.loaders if file.format in each.formats), self.loaders[0]
+            )
+            return loader.plan(machine, builds[loader.name], Wish(file))
+
+        return guess
+
+    def machine(self) -> Machine:
+        """As it is without our model."""
+        load = self._current
+        return load.machine if load and not (load.failed or self._resting) else probe_machine()
+
     def expect(self) -> Load:
-        """The model that will answer, which may still be loading. One that died is restarted."""
+        """The model that will answer, which may still be loading. One that is gone is restarted."""
         with self._lock:
-            if not self._current:
+            self._asked_at = time.monotonic()
+            if not (load := self._current):
                 raise NoModelError(
                     "No model is loaded. Load one in the Models tab, or start with --model."
                 )
-            if self._current.failed:
-                problem = self._current.outcome.exception()
-                raise NoModelError(f"No model is loaded. {problem}")
-            load = self._current
-            return self._replace(load.recipe, after=load) if load.died else load
+            if load.failed:
+                raise NoModelError(f"No model is loaded. {load.outcome.exception()}")
+            if not load.died:
+                return load
+            load.close()
+            return self._begin(load.recipe, after=None if self._resting else load)
 
     def ready(self) -> LoadedModel:
         return self.expect().outcome.result()
+
+    def rest_if_idle(self, seconds: float) -> float:
+        """Free a model that has been idle so long. Returns the seconds until it may be."""
+        with self._lock:
+            if not (model := self.status().model):
+                return seconds
+            idle = min(model.engine.idle_seconds(), time.monotonic() - self._asked_at)
+            if idle < seconds:
+                return seconds - idle
+            self._resting = True
+            model.engine.close()
+            return seconds
 
     def read_ahead(self, make_request: Callable[[LoadedModel], Request]) -> None:
         """Have a prompt that may soon be sent read now, if that costs nobody anything."""
@@ -110,11 +151,13 @@ class ModelHost:
         with self._lock:  # A worker that is closing may be writing it right now.
             if self._current:
                 self._current.forget(owner)
-        remove_owned(self._prompt_cache, owner)
+        remove_owned(self._paths.prompt_cache, owner)
 
     def status(self) -> ModelStatus:
         if not (load := self._current):
             return ModelStatus()
+        if self._resting:
+            return ModelStatus(load.name, resting=True)
         if not load.outcome.done():
             return ModelStatus(load.name, loading=load.progress)
         if error := load.outcome.exception():
@@ -123,12 +166,15 @@ class ModelHost:
         death = model.engine.failure
         return ModelStatus(load.name, model=model, problem=str(death) if death else None)
 
-    def _replace(self, recipe: Recipe, after: Load | None = None) -> Load:
-        self._close()
-        self._current = Load(recipe, self._prompt_cache, self.lessons, self.surveys, after)
+    def _begin(
+        self, recipe: Recipe, after: Load | None = None, replacing: Load | None = None
+    ) -> Load:
+        self._current = Load(recipe, self._workshop, after, replacing)
+        self._resting = False
         return self._current
 
     def _close(self) -> None:
         load, self._current = self._current, None
+        self._resting = False
         if load:
             load.close()

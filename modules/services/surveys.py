@@ -4,10 +4,13 @@ import contextlib
 import threading
 import time
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 
 from ..core.errors import CancelledError, CrashError, LoadError
-from ..core.machine import Build
+from ..core.machine import Build, Machine
+from ..hardware.asking import ask
+from ..hardware.guessing import NVIDIA_QUERY, likely_build
 from ..loaders import Loader
 
 _PATIENCE_SECONDS = 120
@@ -40,6 +43,12 @@ class Surveys:
 
     def note(self, loader: Loader, build: Build) -> None:
         self._known[loader.name] = (time.monotonic(), build)
+
+    def known_or_likely(self, loaders: Sequence[Loader], machine: Machine) -> dict[str, Build]:
+        builds = {name: build for name, (_, build) in self._known.items()}
+        if missing := [loader.name for loader in loaders if loader.name not in builds]:
+            builds |= dict.fromkeys(missing, likely_build(machine, ask(*NVIDIA_QUERY)))
+        return builds
 
     def recent(self, loader: Loader, gpu_bytes_held: int) -> Build:
         """As it would be if our own model gave back the GPU memory that it holds."""

@@ -4,6 +4,7 @@ import sqlite3
 import time
 import uuid
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pydantic import TypeAdapter
@@ -33,6 +34,12 @@ _RECEIPT = TypeAdapter(Receipt)
 
 
 @dataclass(frozen=True)
+class Attachment:
+    file: str
+    name: str
+
+
+@dataclass(frozen=True)
 class StoredMessage:
     """`versions` has the ids of the messages with the same parent, this one too, oldest first."""
 
@@ -42,6 +49,7 @@ class StoredMessage:
     text: str
     receipt: Receipt | None
     versions: tuple[int, ...]
+    attachments: tuple[Attachment, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -60,18 +68,26 @@ class ChatStore:
             rows = db.execute("SELECT id, title, updated FROM chats ORDER BY updated DESC")
             return [ChatSummary(*row) for row in rows]
 
-    def add_turn(self, chat: str | None, parent: int | None, text: str) -> tuple[str, int]:
+    def add_turn(
+        self,
+        chat: str | None,
+        parent: int | None,
+        text: str,
+        attachments: Sequence[Attachment] = (),
+    ) -> tuple[str, int]:
         """Store a user's message, in a new chat if none is given, and an empty reply to it."""
         with self._database.transaction() as db:
             if chat is None:
                 chat, now = uuid.uuid4().hex, time.time()
-                title = " ".join(text.split())[:_TITLE_LENGTH]
+                title = (" ".join(text.split()) or attachments[0].name)[:_TITLE_LENGTH]
                 db.execute("INSERT INTO chats VALUES (?, ?, ?, ?, NULL)", (chat, title, now, now))
             if parent is None:
                 _head(db, chat)
             else:
                 _parent_of(db, chat, parent)
             asked = _append(db, chat, parent, Role.USER, text)
+            rows = [(asked, at, each.file, each.name) for at, each in enumerate(attachments)]
+            db.executemany("INSERT INTO attachments VALUES (?, ?, ?, ?)", rows)
             return chat, _append(db, chat, asked, Role.ASSISTANT, "")
 
     def add_version(self, chat: str, reply: int) -> int:
@@ -92,6 +108,13 @@ class ChatStore:
             at = last or _head(db, chat)
             found = db.execute("SELECT * FROM messages WHERE chat = ? ORDER BY id", (chat,))
             rows = {row["id"]: row for row in found}
+            attached = defaultdict(list)
+            for message, file, name in db.execute(
+                "SELECT message, file, name FROM attachments JOIN messages ON id = message "
+                "WHERE chat = ? ORDER BY place",
+                (chat,),
+            ):
+                attached[message].append(Attachment(file, name))
         children = defaultdict(list)
         for row in rows.values():
             children[row["parent"]].append(row["id"])
@@ -100,7 +123,11 @@ class ChatStore:
             at = row["parent"]
             receipt = row["receipt"] and _RECEIPT.validate_json(row["receipt"])
             role, versions = Role(row["role"]), tuple(children[at])
-            messages.append(StoredMessage(row["id"], at, role, row["text"], receipt, versions))
+            messages.append(
+                StoredMessage(
+                    row["id"], at, role, row["text"], receipt, versions, tuple(attached[row["id"]])
+                )
+            )
         return messages[::-1]
 
     def show(self, chat: str, message: int) -> None:

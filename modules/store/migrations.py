@@ -35,4 +35,24 @@ MIGRATIONS = (
         value TEXT NOT NULL  -- JSON
     );
     """,
+    """
+    CREATE TABLE files (
+        digest TEXT PRIMARY KEY,  -- SHA-256
+        added REAL NOT NULL,
+        data BLOB NOT NULL
+    );
+    CREATE TABLE attachments (
+        message INTEGER NOT NULL REFERENCES messages (id) ON DELETE CASCADE,
+        place INTEGER NOT NULL,
+        file TEXT NOT NULL REFERENCES files (digest),
+        name TEXT NOT NULL,
+        PRIMARY KEY (message, place)
+    );
+    CREATE INDEX attachments_by_file ON attachments (file);
+    -- A file goes with the last message that has it.
+    CREATE TRIGGER drop_files AFTER DELETE ON attachments BEGIN
+        DELETE FROM files
+        WHERE digest = old.file AND NOT EXISTS (SELECT * FROM attachments WHERE file = old.file);
+    END;
+    """,
 )

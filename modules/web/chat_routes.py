@@ -2,13 +2,17 @@
 
 from dataclasses import dataclass
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Request, Response
+from fastapi.concurrency import run_in_threadpool
 
+from ..core.errors import InputError
 from ..core.requests import Role
 from ..services.chat import ChatService
-from ..store.chats import ChatSummary, Receipt
+from ..store.chats import Attachment, ChatSummary, Receipt
 from .live import follow
 from .markdown import GrowingMarkdown, make_parser
+
+_LARGEST_FILE = 100 * 10**6
 
 
 @dataclass(frozen=True)
@@ -16,6 +20,7 @@ class Sent:
     chat: str | None
     parent: int | None
     text: str
+    attachments: tuple[Attachment, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,7 @@ class Shown:
     versions: tuple[int, ...]
     receipt: Receipt | None
     writing: bool
+    attachments: tuple[Attachment, ...]
 
 
 def chat_routes(chats: ChatService) -> APIRouter:
@@ -48,17 +54,18 @@ def chat_routes(chats: ChatService) -> APIRouter:
                 versions=message.versions,
                 receipt=message.receipt,
                 writing=message.id in unfinished,
+                attachments=message.attachments,
             )
             for message in messages
         ]
 
     @routes.post("/chats")
     def send(sent: Sent) -> str:
-        return chats.send(sent.chat, sent.parent, sent.text)[0]
+        return chats.send(sent.chat, sent.parent, sent.text, sent.attachments)[0]
 
     @routes.post("/chats/ahead")
     def read_ahead(typed: Sent) -> None:
-        chats.read_ahead(typed.chat, typed.parent, typed.text)
+        chats.read_ahead(typed.chat, typed.parent, typed.text, typed.attachments)
 
     @routes.delete("/chats/{chat}")
     def delete(chat: str) -> None:
@@ -71,6 +78,21 @@ def chat_routes(chats: ChatService) -> APIRouter:
     @routes.post("/chats/{chat}/{message}/show")
     def show(chat: str, message: int) -> None:
         chats.store.show(chat, message)
+
+    @routes.post("/files")
+    async def attach(name: str, request: Request) -> Attachment:
+        data = bytearray()
+        async for part in request.stream():
+            data += part
+            if len(data) > _LARGEST_FILE:
+                raise InputError(f"{name} is larger than {_LARGEST_FILE // 10**6} MB.")
+        return await run_in_threadpool(chats.attach, bytes(data), name)
+
+    @routes.get("/files/{digest}")
+    def picture(digest: str) -> Response:
+        data = chats.files.read(digest)
+        kind = "image/png" if data.startswith(b"\x89PNG") else "image/jpeg"
+        return Response(data, media_type=kind, headers={"Cache-Control": "no-store"})
 
     @routes.post("/replies/{reply}/stop")
     def stop(reply: int) -> None:

@@ -15,6 +15,7 @@ from .notebook_routes import notebook_routes
 from .panel import ASSETS, panel
 from .parameters_tab import build_parameters_tab
 from .plan_routes import plan_routes
+from .shelf_routes import shelf_routes
 from .theme import make_theme
 
 
@@ -60,6 +61,7 @@ def _script_routes(services: Services) -> FastAPI:
     routes.include_router(chat_routes(services.chat))
     routes.include_router(notebook_routes(services.notebook))
     routes.include_router(model_routes(services))
+    routes.include_router(shelf_routes(services))
     routes.include_router(plan_routes(services))
     routes.include_router(doctor_routes(services))
     routes.mount("/assets", _FreshFiles(directory=ASSETS))

@@ -1,14 +1,16 @@
 """Loading a model, and putting the engine's parts together around it."""
 
 import pkgutil
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ..core.errors import LoadError
 from ..core.machine import Build
+from ..core.models import Adapter
 from ..core.progress import OnProgress
-from ..engine.backend import Backend, BackendFactory
+from ..engine.backend import BackendFactory
 from ..engine.drafts.drafter import Drafter
 from ..engine.drafts.model import DraftModel
 from ..engine.prefix_cache import PrefixCache
@@ -25,22 +27,34 @@ def survey(order: Survey) -> Build:
     return build
 
 
-def assemble(order: Load, on_progress: OnProgress) -> tuple[Backend, Scheduler]:
-    factory: BackendFactory = _import(order.factory)
-    options, path = order.plan.options, Path(order.path)
-    backend = factory(path, order.plan, on_progress)
+class Assembly:
+    def __init__(self, order: Load, on_progress: OnProgress) -> None:
+        factory: BackendFactory = _import(order.factory)
+        options = order.plan.options
+        self._order = order
+        self.backend = backend = factory(Path(order.path), order.plan, on_progress)
+        self._drafter = None
+        if options.model_draft and not options.no_drafts:
+            plain = options.changed({"parallel": 1, "mmproj": ""})
+            own = replace(order.plan, options=plain, packing=None, sees=False)
+            small = factory(Path(options.model_draft), own, on_progress)
+            self._drafter = Drafter(DraftModel(small, backend))
+        elif backend.can_draft and not options.no_drafts:
+            self._drafter = Drafter()
 
-    drafter = None
-    if options.model_draft and not options.no_drafts:
-        own = replace(order.plan, options=options.changed({"parallel": 1}))
-        drafter = Drafter(DraftModel(factory(Path(options.model_draft), own, on_progress), backend))
-    elif backend.can_draft and not options.no_drafts:
-        drafter = Drafter()
-
-    key = key_for(path, backend.states.kind if backend.states else "")
-    files = StateFiles(Path(order.cache_folder), key, options.cache_disk * _MEGABYTE)
-    cache = PrefixCache(options.cache_ram * _MEGABYTE, files, can_rewind=backend.info.can_rewind)
-    return backend, Scheduler(backend, Slots(backend, cache), drafter)
+    def scheduler(self, adapters: Sequence[Adapter] = ()) -> Scheduler:
+        """With empty slots, and the saved caches of the model as these adapters make it."""
+        backend, options = self.backend, self._order.plan.options
+        for slot in range(backend.info.slots):
+            backend.runner.truncate(slot, 0)
+        kinds = [backend.states.kind if backend.states else ""]
+        kinds += [key_for(adapter.path, str(adapter.scale)) for adapter in adapters]
+        key = key_for(Path(self._order.path), " ".join(kinds))
+        files = StateFiles(Path(self._order.cache_folder), key, options.cache_disk * _MEGABYTE)
+        cache = PrefixCache(
+            options.cache_ram * _MEGABYTE, files, can_rewind=backend.info.can_rewind
+        )
+        return Scheduler(backend, Slots(backend, cache), self._drafter)
 
 
 def _import(name: str) -> Any:

@@ -10,15 +10,28 @@ from collections.abc import Callable
 from functools import partial
 from typing import NoReturn
 
-from ..core.errors import InglenookError
+from ..core.errors import InglenookError, InputError
 from ..core.events import Event, Finished
 from ..core.requests import Request
 from ..engine.backend import Backend
 from ..engine.reply import Reply
 from ..engine.scheduler import Scheduler
-from .assembly import assemble, survey
+from .assembly import Assembly, survey
 from .outbox import Outbox
-from .wire import Answer, Cancel, Command, Failure, Forget, Load, Survey, Tokenize, Tokenized, Wire
+from .wire import (
+    Adapt,
+    Answer,
+    Cancel,
+    Command,
+    Failure,
+    Forget,
+    Load,
+    Look,
+    Survey,
+    Tokenize,
+    Tokenized,
+    Wire,
+)
 
 # Long enough that a client's next request usually comes first.
 _IDLE_SECONDS = 2.0
@@ -35,6 +48,7 @@ class Worker:
     reports the last line of the traceback and starts afresh.
     """
 
+    _assembly: Assembly
     _backend: Backend
     _scheduler: Scheduler
 
@@ -56,17 +70,34 @@ class Worker:
             self._work()
             self._rest()
 
-    def _prepare(self, call: int, order: Survey | Load) -> None:
+    def _prepare(self, call: int, order: Survey | Load | Adapt) -> None:
         try:
             if isinstance(order, Survey):
                 self._wire.send(call, survey(order))
                 return
-            self._backend, self._scheduler = assemble(order, partial(self._wire.send, call))
+            if isinstance(order, Load):
+                self._assembly = Assembly(order, partial(self._wire.send, call))
+                self._backend, self._scheduler = self._assembly.backend, self._assembly.scheduler()
+            else:
+                self._adapt(order)
         except InglenookError as error:
             self._wire.send(call, Failure.of(error))
         else:
             self._loaded = True
             self._wire.send(call, self._backend.info)
+
+    def _adapt(self, order: Adapt) -> None:
+        if not self._backend.adapt:
+            raise InputError("This engine applies no adapters. Leave out --lora.")
+        while self._scheduler.busy:
+            self._scheduler.step(meanwhile=self._outbox.send_due)
+        self._save_caches()
+        self._backend.adapt(order.adapters)
+        self._scheduler = self._assembly.scheduler(order.adapters)
+
+    def _save_caches(self) -> None:
+        for _ in self._scheduler.slots.write_out():
+            pass
 
     def _work(self) -> None:
         self._woken.clear()
@@ -93,8 +124,7 @@ class Worker:
 
     def _leave(self) -> NoReturn:
         self._leaving.set()
-        for _ in self._scheduler.slots.write_out():
-            pass
+        self._save_caches()
         os._exit(0)
 
     def _listen(self) -> NoReturn:
@@ -116,12 +146,14 @@ class Worker:
 
     def _obey(self, call: int, command: Command) -> None:
         match command:
-            case Survey() | Load():
+            case Survey() | Load() | Adapt():
                 self._assign(partial(self._prepare, call, command))
             case Tokenize(spans):
                 encode = self._backend.tokenizer.encode
                 tokens = (t for span in spans for t in encode(span.text, literal=span.literal))
                 self._wire.send(call, Tokenized(tuple(tokens)))
+            case Look(picture) if self._backend.look:
+                self._wire.send(call, Tokenized(self._backend.look(picture)))
             case Request():
                 self._replies[call] = Reply(command, self._backend, partial(self._emit, call))
                 self._assign(partial(self._scheduler.submit, self._replies[call]))

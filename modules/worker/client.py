@@ -3,6 +3,7 @@
 import itertools
 import queue
 import threading
+import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -17,13 +18,14 @@ from ..core.errors import (
 )
 from ..core.events import Reading, Text
 from ..core.machine import Build
-from ..core.models import ModelInfo
+from ..core.models import Adapter, ModelInfo
+from ..core.pictures import Picture
 from ..core.plan import Plan
 from ..core.progress import OnProgress, Progress, ignore_progress
 from ..core.requests import Request, Span, Tokens
 from ..core.text import well_formed
 from .process import WorkerProcess
-from .wire import Cancel, Command, Failure, Forget, Load, Survey, Tokenize, Tokenized
+from .wire import Adapt, Cancel, Command, Failure, Forget, Load, Look, Survey, Tokenize, Tokenized
 
 Result = TypeVar("Result")
 
@@ -43,6 +45,7 @@ class WorkerEngine:
         self._replies: set[int] = set()
         self._ending: InglenookError | None = None
         self._loaded = False
+        self._heard_at = time.monotonic()
         threading.Thread(target=self._listen, name="worker wire", daemon=True).start()
 
     @property
@@ -63,6 +66,15 @@ class WorkerEngine:
 
     def tokenize(self, spans: Sequence[Span]) -> Tokens:
         return self._ask(Tokenize(tuple(spans)), Tokenized).tokens
+
+    def look(self, picture: Picture) -> Tokens:
+        return self._ask(Look(picture), Tokenized).tokens
+
+    def adapt(self, adapters: Sequence[Adapter]) -> None:
+        self._ask(Adapt(tuple(adapters)), ModelInfo)
+
+    def idle_seconds(self) -> float:
+        return 0 if self._replies and not self._ending else time.monotonic() - self._heard_at
 
     def submit(self, request: Request) -> Stream:
         self.info.check(request)
@@ -124,6 +136,7 @@ class WorkerEngine:
                     if not more_to_come:
                         self._listeners.pop(call, None)
                         self._replies.discard(call)
+                        self._heard_at = time.monotonic()
                 if listener:
                     listener(answer.error() if isinstance(answer, Failure) else answer)
         finally:

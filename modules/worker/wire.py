@@ -12,7 +12,8 @@ from pydantic import TypeAdapter
 from ..core import errors
 from ..core.events import Finished, Reading, Text
 from ..core.machine import Build
-from ..core.models import ModelInfo
+from ..core.models import Adapter, ModelInfo
+from ..core.pictures import Picture
 from ..core.plan import Plan
 from ..core.progress import Progress
 from ..core.requests import Request, Span, Tokens
@@ -36,6 +37,20 @@ class Load:
 @dataclass(frozen=True)
 class Tokenize:
     spans: tuple[Span, ...]
+
+
+@dataclass(frozen=True)
+class Look:
+    """Tokenize a picture."""
+
+    picture: Picture
+
+
+@dataclass(frozen=True)
+class Adapt:
+    """Once the running replies have ended, apply these adapters and no others."""
+
+    adapters: tuple[Adapter, ...]
 
 
 @dataclass(frozen=True)
@@ -69,7 +84,7 @@ class Failure:
         return kind(self.message)
 
 
-Command = Survey | Load | Tokenize | Request | Cancel | Forget
+Command = Survey | Load | Adapt | Tokenize | Look | Request | Cancel | Forget
 Answer = Build | Progress | ModelInfo | Tokenized | Reading | Text | Finished | Failure
 
 Sent = TypeVar("Sent", Command, Answer)

@@ -56,7 +56,7 @@ def test_a_bad_request_is_a_400_that_names_the_cause(scripted_url, load_scripted
         (HI | {"n": 2}, "n is not supported"),
         ({"messages": []}, "messages"),
         ({"messages": [{"role": "wizard", "content": ""}]}, "messages.0.role"),
-        ({"messages": image}, "only text parts"),
+        ({"messages": image}, "fetches no address"),
         ({}, "messages is required"),
         ([], "should be an object"),
         ("{", "Invalid JSON"),

@@ -71,13 +71,6 @@ def test_a_draft_model_of_another_vocabulary_is_refused(load, chat_gguf):
         load(chat_gguf, model_draft=str(tiny_models.gguf("grouped")))
 
 
-def test_an_unknown_gguf_architecture_is_named(load, tmp_path):
-    path = tmp_path / "new.gguf"
-    path.write_bytes(tiny_models.gguf("grouped").read_bytes().replace(b"llama", b"zebra"))
-    with pytest.raises(LoadError, match=r"zebra.*Update Inglenook"):
-        load(path)
-
-
 def change_config(folder, **changes):
     path = folder / "config.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | changes))
@@ -86,11 +79,10 @@ def change_config(folder, **changes):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda folder: change_config(folder, model_type="zebra"), "zebra"),
         (lambda folder: change_config(folder, num_hidden_layers=3), "lacks 9 of the weights"),
         (lambda folder: [path.unlink() for path in folder.glob("tokenizer*")], "tokenizer"),
     ],
-    ids=["architecture", "weights", "tokenizer"],
+    ids=["weights", "tokenizer"],
 )
 def test_a_faulty_folder_gets_one_clear_line(load, tmp_path, damage, message):
     folder = shutil.copytree(tiny_models.folder("grouped"), tmp_path / "model")

@@ -46,7 +46,9 @@ def test_a_pipe_in_the_c_locale_and_a_folder_with_spaces_and_cjk(chat_gguf, tmp_
         (["--gpu-layers", "many"], "should be a valid integer"),
         (["--listen-port", 70000], "0 to 65535"),
         (["run", "--logit-bias", "{"], "--logit-bias"),
-        (["convert", "chat"], "GGUF model already"),
+        (["convert", "chat"], "Q8_0 GGUF already"),
+        (["inspect", "cut.gguf"], "incomplete"),
+        (["run", "--model", "chat", "--image", "absent.png", "Hi"], "cannot be read"),
     ],
     ids=lambda value: " ".join(map(str, value)) if isinstance(value, list) else "",
 )

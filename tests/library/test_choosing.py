@@ -1,7 +1,7 @@
 import pytest
 
 from modules.core.errors import DownloadError
-from modules.library.choosing import RemoteFile, choose
+from modules.library.choosing import RemoteFile, usual, variants
 from modules.library.source import parse_source
 
 SPLIT = ["Q8_0/m-Q8_0-00001-of-00002.gguf", "Q8_0/m-Q8_0-00002-of-00002.gguf"]
@@ -10,16 +10,25 @@ GGUFS = ["config.json", "mmproj-F16.gguf", "m-BF16.gguf", "m.f16.gguf", "m-Q4_K_
 
 def chosen(text, names):
     files = [RemoteFile(name, 1, "") for name in names]
-    return [file.path for file in choose(parse_source(text), files).files]
+    return [file.path for file in usual(variants(parse_source(text), files)).files]
 
 
 @pytest.mark.parametrize(
     "weights",
-    [["model.safetensors"], ["model.safetensors.index.json", "model-00001-of-00001.safetensors"]],
+    [
+        ["model.safetensors"],
+        ["model.safetensors.index.json", "model-00001-of-00001.safetensors"],
+        ["pytorch_model.bin"],
+    ],
 )
 def test_a_transformers_repository_gives_only_what_loading_needs(weights):
     needed = ["config.json", "tokenizer.json", "spiece.model", "chat_template.jinja", *weights]
-    others = ["pytorch_model.bin", "consolidated.safetensors", "onnx/config.json", "model.onnx"]
+    others = [
+        *{"pytorch_model.bin"} - set(weights),
+        "consolidated.safetensors",
+        "onnx/config.json",
+        "model.onnx",
+    ]
     assert chosen("a/b", [*needed, *others, "tokenizer.py", "README.md", "m.gguf"]) == needed
 
 
@@ -48,7 +57,6 @@ def test_without_the_preferred_type_another_is_taken():
         ("a/b:Q8_0", SPLIT[:1], "no file .*00002-of"),
         ("a/b:Q8_0", ["config.json", "model.safetensors"], "no GGUF files"),
         ("hf.co/a/b/blob/main/mmproj-F16.gguf", GGUFS, "projector"),
-        ("a/b", ["config.json", "pytorch_model.bin"], "pickles"),
         ("a/b", ["config.json", "model.onnx"], "no usable weights"),
     ],
 )

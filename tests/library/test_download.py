@@ -7,11 +7,14 @@ import pytest
 
 from modules.core.errors import CancelledError, DownloadError, InputError
 from modules.core.progress import ignore_progress
-from modules.library.download import download, parse_source
+from modules.library.choosing import usual
+from modules.library.download import download, look_up, unfinished
+from modules.library.hub import search
 from modules.library.shelf import Shelf
+from modules.library.source import parse_source
 from tests import real_models
 from tests.hub import Fault, Hub
-from tests.library.files import FOLDER, gguf, split_gguf, write
+from tests.library.files import FOLDER, PROJECTOR, gguf, split_gguf, write
 
 NAME, MODEL = "m-Q4_K_M.gguf", gguf(tensors=100)
 PARTS = split_gguf("m-Q8_0", 2)
@@ -31,7 +34,10 @@ def hub(monkeypatch):
 
 
 def get(text, folder, on_progress=ignore_progress, cancel=None):
-    return download(parse_source(text), folder, on_progress, cancel or threading.Event())
+    cancel = cancel or threading.Event()
+    offer = look_up(parse_source(text), cancel)
+    here = [entry.model for entry in Shelf(folder).entries() if entry.model]
+    return download(offer, usual(offer.variants), folder, here, on_progress, cancel)
 
 
 def contents(folder):
@@ -59,6 +65,23 @@ def test_a_folder_arrives_with_progress_and_in_silence(hub, tmp_path, capfd):
     assert reports[-1].fraction == 1
     assert capfd.readouterr() == ("", "")
     assert not any("torch" in headers["User-Agent"] for headers in hub.headers)
+
+
+def test_a_projector_comes_once_and_is_paired_with_each_quantisation(hub, tmp_path):
+    hub.repositories["org/gguf:main"] |= {
+        "mmproj-F16.gguf": PROJECTOR,
+        "mmproj-F32.gguf": PROJECTOR * 2,
+    }
+    for text in ("org/gguf", "org/gguf:Q8_0"):
+        assert Shelf(tmp_path).find(get(text, tmp_path).name).projector.path.name == "mmproj-m.gguf"
+    assert [name for name, _ in hub.downloads if "mmproj" in name] == ["mmproj-F16.gguf"]
+
+
+def test_search_and_a_hub_without_it(hub):
+    assert search("gguf") == [("org/gguf", 7)]
+    hub.fault = Fault.SIGN_IN_PAGE
+    with pytest.raises(DownloadError, match=r"Search is not available.*still works"):
+        search("gguf")
 
 
 def test_a_branch_has_its_own_folder(hub, tmp_path):
@@ -113,7 +136,8 @@ def test_a_stalled_download_can_be_cancelled_and_resumed(hub, tmp_path, fault, s
     cancel_halfway(hub, tmp_path)
     assert Shelf(tmp_path).entries() == []
     hub.fault = fault
-    get("org/gguf", tmp_path)
+    (source,) = unfinished(tmp_path)
+    get(str(source), tmp_path)
     assert contents(tmp_path) == {NAME: MODEL}
     assert hub.downloads[-1] == (NAME, start)
 
@@ -127,6 +151,7 @@ def test_a_file_that_changed_on_the_hub_starts_over(hub, tmp_path):
 
 def test_one_download_at_a_time_for_a_target(hub, tmp_path):
     def again():
+        assert unfinished(tmp_path) == {}
         with pytest.raises(DownloadError, match="being downloaded already"):
             get("org/gguf:Q4_K_M", tmp_path)
 

@@ -29,7 +29,22 @@ def test_a_large_vocabulary_is_stepped_over(tmp_path):
     content = gguf({"tokens": [f"token{n}" for n in range(128_000)], "after": "it"})
     header = read(tmp_path, content)
     assert (header.text("after"), header.expected_bytes) == ("it", len(content))
-    assert "tokens" not in header.values
+    assert header.count("tokens") == 128_000
+
+
+def test_a_vocabulary_that_was_met_before_is_jumped_and_a_lookalike_is_not(tmp_path):
+    words, strides = [f"token{n}" for n in range(1000)], {}
+    for tokens in (
+        words,
+        words,
+        [*words[:-1], "longer than before"],
+        [*words[:500], "x", *words[501:]],
+    ):
+        content = gguf({"tokens": tokens, "after": "it"})
+        (tmp_path / "m").write_bytes(content)
+        header = read_header(tmp_path / "m", strides)
+        assert (header.text("after"), header.expected_bytes) == ("it", len(content))
+    assert [len(known) for known in strides.values()] == [3]
 
 
 def test_the_declared_type_wins_over_the_tensors_own(tmp_path):

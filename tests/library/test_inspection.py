@@ -1,11 +1,16 @@
 import json
 import os
+import re
 
 import pytest
 
 from modules.core.errors import ModelFileError
-from modules.core.models import ModelFile, ModelFormat
+from modules.core.models import ModelFormat
+from modules.core.paths import cache_dir
+from modules.core.progress import ignore_progress
+from modules.library.architectures import LLAMA_CPP
 from modules.library.inspection import inspect_model
+from modules.library.llama_source import fetch_source
 from tests.library.files import (
     CONFIG,
     FOLDER,
@@ -18,19 +23,31 @@ from tests.library.files import (
 )
 
 
+def configured(**settings):
+    return FOLDER | {"config.json": json.dumps(json.loads(CONFIG) | settings).encode()}
+
+
 def sharded(*names):
     index = json.dumps({"weight_map": {name: name for name in names}}).encode()
     return {"config.json": CONFIG, "model.safetensors.index.json": index, "a.safetensors": WEIGHTS}
 
 
 def test_real_models_are_described(chat_folder, chat_gguf):
-    weights = (chat_folder / "model.safetensors").stat().st_size
-    assert inspect_model(chat_folder, "a") == ModelFile(
-        "a", chat_folder, ModelFormat.TRANSFORMERS, weights, "llama", "bfloat16", 8192
-    )
-    assert inspect_model(chat_gguf, "b") == ModelFile(
-        "b", chat_gguf, ModelFormat.GGUF, chat_gguf.stat().st_size, "llama", "Q8_0", 8192
-    )
+    folder, file = inspect_model(chat_folder, "a"), inspect_model(chat_gguf, "b")
+    assert (folder.format, folder.number_type) == (ModelFormat.TRANSFORMERS, "bfloat16")
+    assert (file.format, file.number_type) == (ModelFormat.GGUF, "Q8_0")
+    assert folder.size_bytes == (chat_folder / "model.safetensors").stat().st_size
+    assert file.size_bytes == chat_gguf.stat().st_size
+    for model in (folder, file):
+        shape = model.shape
+        assert (model.architecture, model.trained_window, model.sees) == ("llama", 8192, False)
+        assert (shape.parameters, shape.vocabulary, len(shape.layers)) == (134_515_008, 49_152, 30)
+        assert (shape.layers[0].keys, shape.layers[0].values) == (192, 192)
+
+
+def test_the_known_architectures_are_those_of_the_pinned_llama_cpp():
+    source = (fetch_source(cache_dir(), ignore_progress) / "src/llama-arch.cpp").read_text()
+    assert set(re.findall(r'\{ LLM_ARCH_\w+, +"([\w.-]+)"', source)) == LLAMA_CPP
 
 
 @pytest.mark.parametrize(
@@ -39,7 +56,9 @@ def test_real_models_are_described(chat_folder, chat_gguf):
         "is empty": b"",
         "Git LFS pointer": LFS_POINTER,
         "web page": b"\n<!DOCTYPE html><html>",
-        "old GGML": b"tjgg\3\0\0\0",
+        "old GGJT format.*`convert`": b"tjgg\3\0\0\0",
+        "old GGMF format.*too old": b"fmgg\1" + bytes(27) + b"\2",
+        "'zebra'.*Update Inglenook": gguf({"general.architecture": "zebra"}),
         "safetensors file": WEIGHTS,
         "zip archive": b"PK\3\4....",
         "not a model": b"hello",
@@ -73,7 +92,11 @@ def test_a_wrong_file_is_called_what_it_is(tmp_path, message, content):
         "model.safetensors is damaged": FOLDER | {"model.safetensors": b"\xff" * 99},
         "lacks b.safetensors": sharded("a.safetensors", "b.safetensors"),
         "index.json is damaged": sharded("../a.safetensors"),
-        "only as PyTorch pickles": {"config.json": CONFIG, "pytorch_model.bin": b"PK"},
+        "'zebra'.*Update Inglenook": configured(model_type="zebra"),
+        "does not write text": configured(architectures=["BertModel"]),
+        "MLX": configured(quantization={"bits": 4, "group_size": 64}),
+        "exl2 kernels.*GGUF": configured(quantization_config={"quant_method": "exl2"}),
+        "pytorch_model.bin is incomplete": {"config.json": CONFIG, "pytorch_model.bin": b"PK"},
         "LoRA adapter": {"adapter_config.json": b"{}", "adapter_model.safetensors": WEIGHTS},
         "holds 2 GGUF models": {"a.gguf": gguf(), "b.gguf": gguf()},
     }.items(),

@@ -1,7 +1,7 @@
 import pytest
 
 from modules.core.errors import ModelFileError, NotFoundError
-from modules.library.shelf import BrokenModel, Shelf
+from modules.library.shelf import Shelf
 from tests import real_models
 from tests.library.files import CONFIG, FOLDER, PROJECTOR, WEIGHTS, gguf, split_gguf, write
 
@@ -25,7 +25,7 @@ def shelf(tmp_path):
 
 def test_each_model_is_listed_once(shelf):
     (shelf.folder / "deep" / "loop").symlink_to(shelf.folder)
-    assert [(entry.name, isinstance(entry, BrokenModel)) for entry in shelf.entries()] == [
+    assert [(entry.name, bool(entry.problem)) for entry in shelf.entries()] == [
         ("clone/inner.gguf", False),
         ("cut.gguf", True),
         ("deep/er/big-00001-of-00002.gguf", False),
@@ -36,14 +36,16 @@ def test_each_model_is_listed_once(shelf):
 
 def test_links_are_followed(tmp_path, chat_folder):
     (tmp_path / "linked").symlink_to(chat_folder)
-    assert [(e.name, e.architecture) for e in Shelf(tmp_path).entries()] == [("linked", "llama")]
+    assert [(e.name, e.model.architecture) for e in Shelf(tmp_path).entries()] == [
+        ("linked", "llama")
+    ]
 
 
 def test_what_cannot_load_is_listed_with_its_reason(tmp_path):
     files = split_gguf("big", 2) | {"lone.safetensors": WEIGHTS, "old.bin": b"tjgg...."}
     (write(tmp_path, files) / "big-00001-of-00002.gguf").unlink()
     problems = [entry.problem for entry in Shelf(tmp_path).entries()]
-    for problem, words in zip(problems, ["lacks big-00001", "only weights", "GGML"], strict=True):
+    for problem, words in zip(problems, ["lacks big-00001", "only weights", "GGJT"], strict=True):
         assert words in problem
 
 

@@ -60,7 +60,7 @@ def test_an_assert_costs_flash_attention_and_that_is_remembered(climb, services,
 def test_a_gpu_that_always_fails_gives_way_to_the_cpu(climb, words, layers):
     model, tries = climb((*ON_GPU, words))
     assert [each.n_gpu_layers for each in tries] == layers
-    assert "device CPU instead of Card" in model.notes[0]
+    assert "CPU only" in model.notes[0]
 
 
 def test_a_gpu_that_is_fatal_even_to_ask_is_hidden(climb, monkeypatch):

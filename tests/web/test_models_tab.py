@@ -61,3 +61,17 @@ def test_nothing_is_animated_while_idle_or_generating(visit, scripted_url, load_
     for tab in ("Chat", "Notebook", "Parameters", "Models", "Doctor"):
         page.get_by_role("tab", name=tab).click()
         assert page.evaluate(endless) == 0
+
+
+def test_switching_in_mid_reply_asks_first(visit, scripted_url, load_scripted, tmp_path):
+    write(tmp_path / "models", {"other.gguf": gguf()})
+    load_scripted(window=10**6)
+    page = visit(scripted_url)
+    send(page, "Hello")
+    expect(reply(page)).to_contain_text(re.compile("[a-z]{20}"))
+    page.get_by_label("Model", exact=True).select_option("other.gguf")
+    press(page, "Cancel")
+    expect(page.get_by_label("Model", exact=True)).to_have_value("scripted")
+    page.get_by_label("Model", exact=True).select_option("other.gguf")
+    press(page, "Stop it")
+    expect(reply(page)).to_contain_text("Stopped.")

@@ -76,21 +76,38 @@ def test_the_models_tab_downloads_by_name_and_loads_with_its_settings(visit, tmp
     (tmp_path / "models").mkdir()
     (tmp_path / "models/<b>page.gguf").write_text("<!doctype html><html></html>")
     with (
-        Hub({"maker/smol": {"smol-Q8_0.gguf": chat_gguf}}) as hub,
+        Hub({"maker/smol": {"smol-Q8_0.gguf": chat_gguf, "smol-Q2_K.gguf": b"small"}}) as hub,
         Server(tmp_path, env={"HF_ENDPOINT": hub.endpoint}) as server,
     ):
         page = visit(server.url, "Models")
         expect(page.locator(".shelf")).to_contain_text("<b>page.gguf is a web page")
-        for name, outcome in [
-            ("nonsense", page.get_by_role("alert")),
-            ("maker/absent", page.get_by_role("button", name="Dismiss")),
-            ("maker/smol", page.get_by_role("button", name="Load", exact=True)),
+        for text, outcome in [
+            ("maker/absent", page.get_by_role("alert")),
+            ("smol", page.get_by_text("7 downloads")),
         ]:
-            page.get_by_label("Repository name").fill(name)
-            press(page, "Download")
+            page.get_by_label("Search, or name a repository").fill(text)
+            press(page, "Find")
             expect(outcome).to_be_visible()
+        press(page, "Choose maker/smol")
+        expect(
+            page.get_by_role("radio", name=re.compile("Q8_0.*145 MB.*best here.*Fits"))
+        ).to_be_checked()
+        press(page, "Download")
+        press(page, "smol-Q8_0.gguf")
         page.get_by_label("Window", exact=True).fill("512")
         with page.expect_response("**/ui/plan"):
             page.keyboard.press("Enter")
         press(page, "Load")
         expect(page.locator(".current")).to_contain_text("512 tokens")
+
+        page.get_by_text("Convert or delete").click()
+        page.get_by_label("Quantisation").select_option("q4_0")
+        press(page, "Make a GGUF")
+        expect(page.locator(".shelf")).to_contain_text("smol-Q4_0.gguf")
+        page.once("dialog", lambda dialog: dialog.accept())
+        press(page, "Delete this model")
+        expect(page.locator(".current")).to_contain_text("No model is loaded")
+        assert sorted(path.name for path in (tmp_path / "models").iterdir()) == [
+            "<b>page.gguf",
+            "smol-Q4_0.gguf",
+        ]

@@ -1,7 +1,7 @@
 """Runs any transformers model the way its own code expects: one sequence and one cache a call."""
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,8 @@ class EagerRunner:
         self._cache_name = next((name for name in _CACHE_NAMES if name in self._accepts), "cache")
         # The first Mamba's scan starts from a blank state whenever it gets several tokens.
         self._token_by_token = any(hasattr(module, "dt_proj") for module in model.modules())
+        # Qwen's vision models give each token three positions, which they cannot find from a cache.
+        self.places_in_a_grid = hasattr(model.base_model, "get_rope_index")
         self.caches: dict[int, Any] = {}
         self.lengths: dict[int, int] = {}
         self._encoded: Any = None
@@ -37,6 +39,11 @@ class EagerRunner:
         """Run the encoder of an encoder-decoder model. `forward` then runs its decoder."""
         with torch.inference_mode():
             self._encoded = self._model.get_encoder()(input_ids=self._tensor(tokens))
+
+    def read(self, slot: int, tokens: Sequence[int], extras: Mapping[str, Any]) -> None:
+        """Append tokens that come with further inputs, as a picture's do."""
+        with torch.inference_mode():
+            self._call(slot, tokens, 1, **extras)
 
     def truncate(self, slot: int, length: int) -> int:
         held = self.lengths.get(slot, 0)
@@ -55,13 +62,16 @@ class EagerRunner:
             steps = [self._call(chunk.slot, [token], 1) for token in chunk.tokens]
             logits = torch.cat(steps)
         else:
-            logits = self._call(chunk.slot, chunk.tokens, max(1, chunk.logits_wanted))
-        self.lengths[chunk.slot] = chunk.position + count
+            extras = {}
+            if self.places_in_a_grid:
+                places = self._tensor(range(chunk.position, chunk.position + count))
+                extras["position_ids"] = places.expand(3, 1, count)
+            logits = self._call(chunk.slot, chunk.tokens, max(1, chunk.logits_wanted), **extras)
         rows: Logits = logits.float().cpu().numpy()[len(logits) - chunk.logits_wanted :]
         return rows
 
-    def _call(self, slot: int, tokens: Sequence[int], rows: int) -> torch.Tensor:
-        inputs = {self._cache_name: self.caches.get(slot), "use_cache": True}
+    def _call(self, slot: int, tokens: Sequence[int], rows: int, **extras: Any) -> torch.Tensor:
+        inputs = {self._cache_name: self.caches.get(slot), "use_cache": True, **extras}
         if self._encoded is None:
             inputs["input_ids"] = self._tensor(tokens)
         else:
@@ -72,10 +82,11 @@ class EagerRunner:
         if self._cache_name not in output:
             raise NotImplementedError(f"{self._model.config.model_type} models give back no cache")
         self.caches[slot] = output[self._cache_name]
+        self.lengths[slot] = self.lengths.get(slot, 0) + len(tokens)
         return output.logits[0, -rows:]
 
     def _tensor(self, tokens: Sequence[int]) -> torch.Tensor:
-        return torch.tensor([tokens], device=self._model.device)
+        return torch.tensor([list(tokens)], device=self._model.device)
 
 
 def _can_rewind(cache: Any, length: int) -> bool:

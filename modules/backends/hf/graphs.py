@@ -84,6 +84,11 @@ class StepGraphs:
         self._compiled = []
         self._forget_single_steps()
 
+    def forget(self) -> None:
+        """The model's layers have changed."""
+        self._graphs, self._compiled, self._tuned = {}, [], False
+        self._forget_single_steps()
+
     def _forget_single_steps(self) -> None:
         self._graphs = {key: graph for key, graph in self._graphs.items() if key[0] > 1}
         self._scratch = torch.cuda.graph_pool_handle()  # One that has lost all its graphs is gone.

@@ -13,6 +13,7 @@ from ...core.progress import OnProgress, Progress
 from ...engine.backend import Backend
 from ...hardware.mac import operators_on_cpu
 from .device import placement
+from .processors import read_processor, read_processors_template
 from .runners import make_backend
 from .tokenizer import HfTokenizer
 from .weights import explained, read_model, read_tokenizer
@@ -26,7 +27,9 @@ def load(path: Path, plan: Plan, on_progress: OnProgress) -> Backend:
     if model.device.type == "cuda":
         torch.cuda.set_device(model.device)
     tokenizer = HfTokenizer(library_tokenizer)
-    template = library_tokenizer.chat_template
+    processor = read_processor(path, plan) if plan.sees else None
+    template = getattr(processor, "chat_template", None) or library_tokenizer.chat_template
+    template = template or read_processors_template(path)
     info = ModelInfo(
         window=options.ctx_size,
         slots=options.parallel,
@@ -41,7 +44,7 @@ def load(path: Path, plan: Plan, on_progress: OnProgress) -> Backend:
     on_progress(Progress("Trying it out"))
     with explained(path), warnings.catch_warnings(record=True) as complaints:
         warnings.simplefilter("always")
-        backend = make_backend(model, tokenizer, info)
+        backend = make_backend(model, tokenizer, info, processor)
     notes = (*backend.info.notes, *operators_on_cpu(str(each.message) for each in complaints))
     return replace(backend, info=replace(backend.info, notes=notes, placement=placement(model)))
 

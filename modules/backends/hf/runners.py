@@ -6,16 +6,19 @@ from dataclasses import replace
 import numpy as np
 import torch
 import transformers
-from transformers import PreTrainedModel
+from transformers import PreTrainedModel, ProcessorMixin
 from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer
 
 from ...core.errors import CrashError, LoadError
 from ...core.models import ModelInfo
-from ...engine.backend import Backend, Chunk, Logits, Tokenizer
+from ...engine.backend import Backend, Chunk, Logits, Tokenizer, nothing
+from ...engine.seeing import with_eyes
 from ...engine.seq2seq import EncoderDecoder
 from ...hardware.faults import kind_of
+from .adapters import HfAdapters
 from .eager import EagerRunner
 from .eager_states import EagerStates
+from .eyes import HfEyes
 from .graphs import StepGraphs
 from .norms import fuse_norms
 from .packed import PackedRunner
@@ -24,12 +27,14 @@ from .pool import CellPool, Layer
 _SAMPLE = "The quick brown fox jumps over the lazy dog"
 
 
-def make_backend(model: PreTrainedModel, tokenizer: Tokenizer, info: ModelInfo) -> Backend:
-    eager = EagerRunner(model)
+def make_backend(
+    model: PreTrainedModel, tokenizer: Tokenizer, info: ModelInfo, processor: ProcessorMixin | None
+) -> Backend:
+    eager, adapt = EagerRunner(model), HfAdapters(model, nothing).apply
     if info.encoder_decoder:
         start_token = model.generation_config.decoder_start_token_id
         runner = EncoderDecoder(eager.encode, eager, start_token)
-        return Backend(replace(info, slots=1), tokenizer, runner)
+        return Backend(replace(info, slots=1), tokenizer, runner, adapt=adapt)
 
     sample = tokenizer.encode(_SAMPLE, literal=True)[: min(8, info.window)]
     (expected,) = eager.forward([Chunk(0, 0, sample, 1)])
@@ -38,8 +43,11 @@ def make_backend(model: PreTrainedModel, tokenizer: Tokenizer, info: ModelInfo) 
     layers = getattr(eager.caches[0], "layers", [None])
     eager.truncate(0, 0)
     kind = f"transformers {transformers.__version__} {model.device.type} {model.dtype}"
+    kind += f" {getattr(model.config, 'quantization_config', '')}"
     usual_attention = model.config._attn_implementation
     try:
+        if processor:
+            raise NotImplementedError("it reads pictures, unless you give --no-vision")
         pool = CellPool(_pool_layers(model, layers), info.window, f"{kind} packed")
         return _packed(model, pool, tokenizer, info, sample, expected)
     except Exception as error:  # Whatever it is, the model's own way of running still works.
@@ -49,7 +57,11 @@ def make_backend(model: PreTrainedModel, tokenizer: Tokenizer, info: ModelInfo) 
         info = _noting(info, f"This model runs eagerly, one reply after another: {_why(error)}.")
     plain = all(type(layer) is DynamicLayer for layer in layers)
     states = EagerStates(model, eager, kind)
-    return Backend(replace(info, can_rewind=plain), tokenizer, eager, states, can_draft=plain)
+    info = replace(info, can_rewind=plain)
+    backend = Backend(info, tokenizer, eager, states, can_draft=plain, adapt=adapt)
+    if processor:
+        return with_eyes(backend, HfEyes(model, processor, eager), cuts_by_position=False)
+    return backend
 
 
 def _pool_layers(model: PreTrainedModel, layers: list[DynamicLayer]) -> list[Layer]:
@@ -67,7 +79,9 @@ def _pool_layers(model: PreTrainedModel, layers: list[DynamicLayer]) -> list[Lay
         model.device.type == "meta"
     ):
         raise NotImplementedError("it is spread over several devices")
-    if not {"position_ids", "logits_to_keep"} <= set(inspect.signature(model.forward).parameters):
+    if hasattr(model.base_model, "get_rope_index") or not {"position_ids", "logits_to_keep"} <= set(
+        inspect.signature(model.forward).parameters
+    ):
         raise NotImplementedError("it counts positions by itself")
     return [
         Layer(
@@ -119,6 +133,7 @@ def _packed(
         shift=runner.shift if can_shift else None,
         can_draft=True,
         tune=runner.graphs.tune if runner.graphs else None,
+        adapt=HfAdapters(model, runner.graphs.forget if runner.graphs else nothing).apply,
     )
 
 

@@ -1,6 +1,7 @@
 """Asking torch what it was built for, and what its GPUs can do."""
 
 import importlib.metadata
+import importlib.util
 
 import torch
 
@@ -9,7 +10,8 @@ from ...core.machine import Build, Gpu
 
 def survey() -> Build:
     version = f"{importlib.metadata.version('transformers')} with torch {torch.__version__}"
-    features = (torch.backends.cpu.get_cpu_capability(),)
+    extras = filter(importlib.util.find_spec, ["bitsandbytes"])
+    features = (torch.backends.cpu.get_cpu_capability(), *extras)
     if torch.backends.cuda.is_built():
         count = torch.cuda.device_count() if torch.cuda.is_available() else 0
         gpus = tuple(map(_cuda_gpu, range(count)))

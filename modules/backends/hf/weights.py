@@ -1,13 +1,14 @@
 """Reading a model and its tokenizer with transformers, and explaining it when that fails."""
 
 import contextlib
+import pickle
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
-from transformers import PreTrainedModel, PreTrainedTokenizerBase
+from transformers import PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
 
 from ...core.errors import InglenookError, LoadError
 from ...core.machine import GIB
@@ -15,23 +16,32 @@ from ...core.paths import cache_dir
 from ...core.plan import Plan
 from ...core.progress import OnProgress, Progress
 from ...hardware.faults import kind_of
+from .unpacking import read_packed, unpacked
 
 
 def read_model(path: Path, plan: Plan, on_progress: OnProgress) -> PreTrainedModel:
     _report_progress_to(on_progress)
     with explained(path):
-        config = transformers.AutoConfig.from_pretrained(**_source(path, plan))
-        family = (
-            transformers.AutoModelForSeq2SeqLM
-            if config.is_encoder_decoder
-            else transformers.AutoModelForCausalLM
-        )
-        model, report = family.from_pretrained(
-            **_source(path, plan),
+        config = transformers.AutoConfig.from_pretrained(**source_of(path, plan))
+        number_type = getattr(torch, plan.options.number_type)
+        source = source_of(path, plan) | _quantising(plan, number_type)
+        if plan.packing and plan.packing.is_unpacked_at_load:
+            vars(config).pop("quantization_config", None)
+            weights = _unpack(path, plan, number_type, on_progress)
+            source = {
+                "pretrained_model_name_or_path": None,
+                "config": config,
+                "state_dict": weights,
+            }
+        model, report = _family(config, plan).from_pretrained(
+            **source,
             **_placing(plan),
-            dtype=getattr(torch, plan.options.number_type),
+            dtype=number_type,
+            weights_only=True,
             output_loading_info=True,
         )
+        if "state_dict" in source and (path / "generation_config.json").exists():
+            model.generation_config = transformers.GenerationConfig.from_pretrained(path)
     if missing := sorted(report["missing_keys"]):
         # transformers fills these with random numbers and carries on.
         raise LoadError(
@@ -43,13 +53,77 @@ def read_model(path: Path, plan: Plan, on_progress: OnProgress) -> PreTrainedMod
 
 def read_tokenizer(path: Path, plan: Plan) -> PreTrainedTokenizerBase:
     with explained(path):
-        tokenizer = transformers.AutoTokenizer.from_pretrained(**_source(path, plan))
+        tokenizer = transformers.AutoTokenizer.from_pretrained(**source_of(path, plan))
     if len(tokenizer) <= len(tokenizer.added_tokens_decoder):
         raise LoadError(
             f"{path.name} has no tokenizer. Put the model's tokenizer.json or tokenizer.model in "
             "its folder, or download it again."
         )
+    # A bare tokenizer.model does not say that a Llama starts every text with its first token.
+    is_bare = path.is_dir() and not (path / "tokenizer.json").exists()
+    if (
+        is_bare
+        and _says(path / "config.json", '"llama"')
+        and not _says(path / "tokenizer_config.json", "add_bos")
+    ):
+        tokenizer.bos_token = tokenizer.bos_token or "<s>"
+        tokenizer.add_bos_token = True
     return tokenizer
+
+
+def _says(file: Path, words: str) -> bool:
+    return file.exists() and words.encode() in file.read_bytes()
+
+
+def _family(config: PreTrainedConfig, plan: Plan) -> Any:
+    kind, tables = type(config), transformers
+    if config.is_encoder_decoder:
+        auto, table = (
+            transformers.AutoModelForSeq2SeqLM,
+            tables.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING,
+        )
+    elif kind in tables.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING and (
+        plan.sees or kind not in tables.MODEL_FOR_CAUSAL_LM_MAPPING
+    ):
+        auto, table = (
+            transformers.AutoModelForImageTextToText,
+            tables.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING,
+        )
+    else:
+        auto, table = transformers.AutoModelForCausalLM, tables.MODEL_FOR_CAUSAL_LM_MAPPING
+    # Only a model's own class takes weights that come from no folder.
+    return table[kind] if plan.packing and plan.packing.is_unpacked_at_load else auto
+
+
+def _quantising(plan: Plan, number_type: torch.dtype) -> dict[str, Any]:
+    options = plan.options
+    if plan.packing or not (options.load_in_4bit or options.load_in_8bit):
+        return {}
+    config = transformers.BitsAndBytesConfig(
+        load_in_4bit=options.load_in_4bit,
+        load_in_8bit=not options.load_in_4bit,
+        bnb_4bit_compute_dtype=number_type,
+        bnb_4bit_quant_type=options.quant_type,
+        bnb_4bit_use_double_quant=options.use_double_quant,
+        llm_int8_enable_fp32_cpu_offload=bool(options.gpu_memory),
+    )
+    return {"quantization_config": config}
+
+
+def _unpack(
+    path: Path, plan: Plan, number_type: torch.dtype, on_progress: OnProgress
+) -> dict[str, torch.Tensor]:
+    """Straight onto the device if all of it goes there, so that RAM need not hold it too."""
+    assert plan.packing
+    device = plan.device if _placing(plan)["device_map"] == plan.device else "cpu"
+    stored, weights = read_packed(path), {}
+    places = {name.replace(".qweight", ".weight"): at for at, name in enumerate(stored)}
+    for name, weight in unpacked(stored, plan.packing, device):
+        weights[name] = weight.to(
+            device, number_type if weight.is_floating_point() else None
+        ).contiguous()
+        on_progress(Progress("Unpacking the weights", places[name] / len(stored)))
+    return weights
 
 
 def _placing(plan: Plan) -> dict[str, Any]:
@@ -64,7 +138,7 @@ def _placing(plan: Plan) -> dict[str, Any]:
     return {"device_map": "sequential", "max_memory": limits, "offload_folder": str(folder)}
 
 
-def _source(path: Path, plan: Plan) -> dict[str, Any]:
+def source_of(path: Path, plan: Plan) -> dict[str, Any]:
     in_a_file = {"gguf_file": path.name} if path.is_file() else {}
     return {
         "pretrained_model_name_or_path": str(path.parent if in_a_file else path),
@@ -88,6 +162,8 @@ def explained(path: Path) -> Iterator[None]:
         elif "custom code" in cause:
             cause = "it needs code of its own"
             advice = " Use a GGUF of it, or if you trust its maker, start with --trust-remote-code."
+        elif isinstance(error, pickle.UnpicklingError):
+            cause, advice = "its weights hold code, which is never run", " Get a safetensors copy."
         elif "CUDA" in cause and not torch.cuda.is_available():
             advice = " It needs an NVIDIA GPU. A GGUF of it, or its unquantised weights, work here."
         else:

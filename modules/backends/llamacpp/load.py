@@ -16,9 +16,12 @@ from ...core.settings import LoadOptions
 from ...core.shape import EXPERTS
 from ...engine.backend import Backend, Chunk, Runner
 from ...engine.drafts.costs import SIZES
+from ...engine.seeing import with_eyes
 from ...engine.seq2seq import EncoderDecoder
+from ...engine.vocabulary import PROBE
 from ...hardware.faults import kind_of
 from ...hardware.llama_report import where_it_runs
+from .adapters import LlamaAdapters
 from .ggml import ggml
 from .log import NativeLog
 from .runner import LlamaRunner
@@ -60,7 +63,12 @@ def load(path: Path, plan: Plan, on_progress: OnProgress) -> Backend:
         # Gathering each slot's cells costs CUDA a tenth of its speed, and saves it little.
         os.environ.setdefault("LLAMA_KV_ROWS_DISABLE", "1")
     flash = not options.no_flash_attn
-    context = _make_context(model, options, slots)
+    eyes = None
+    if plan.sees:
+        from .eyes import LlamaEyes  # It loads a library that most models do not need.
+
+        eyes = LlamaEyes(model, options, log)
+    context = _make_context(model, options, slots, eyes.batch_size if eyes else options.batch_size)
     if not context:
         kind = kind_of("\n".join(log.errors))
         advice = (
@@ -80,7 +88,7 @@ def load(path: Path, plan: Plan, on_progress: OnProgress) -> Backend:
         start_token = max(0, llama_cpp.llama_model_decoder_start_token(model))
         runner = EncoderDecoder(decoder.encode, decoder, start_token)
     on_progress(Progress("Trying it out"))
-    _warm_up(runner, options, on_gpu)
+    _warm_up(runner, tokenizer.encode(PROBE, literal=True)[-1:] or [0], options, on_gpu)
     number_type = llama_cpp.llama_ftype_name(llama_cpp.llama_model_ftype(model)).decode()
     template = llama_cpp.llama_model_chat_template(model, None)
     recurrent = llama_cpp.llama_model_is_recurrent(model) or llama_cpp.llama_model_is_hybrid(model)
@@ -99,7 +107,7 @@ def load(path: Path, plan: Plan, on_progress: OnProgress) -> Backend:
         notes=_lock_notes(log, plan),
     )
     cache = f"{options.cache_type} {flash} {options.ctx_size}"
-    return Backend(
+    backend = Backend(
         info,
         tokenizer,
         runner,
@@ -109,7 +117,12 @@ def load(path: Path, plan: Plan, on_progress: OnProgress) -> Backend:
         shift=decoder.shift if info.can_shift else None,
         can_draft=can_draft,
         crowds=not (flash or on_gpu),
+        adapt=LlamaAdapters(model, context, log).apply,
     )
+    if not eyes:
+        return backend
+    eyes.context = context
+    return with_eyes(backend, eyes, cuts_by_position=True)
 
 
 def _read_weights(path: Path, options: LoadOptions, on_progress: OnProgress) -> int | None:
@@ -153,14 +166,14 @@ def _raise_lock_limit() -> None:
     resource.setrlimit(resource.RLIMIT_MEMLOCK, (hard, hard))
 
 
-def _make_context(model: int, options: LoadOptions, slots: int) -> int | None:
+def _make_context(model: int, options: LoadOptions, slots: int, batch_size: int) -> int | None:
     params = llama_cpp.llama_context_default_params()
     params.n_ctx = options.ctx_size
     # Slots share one cache. An encoder-decoder has one slot, and aborts in a shared cache.
     params.n_seq_max, params.kv_unified = slots, slots > 1
     # An encoder takes its whole input in one batch.
     whole = llama_cpp.llama_model_has_encoder(model)
-    params.n_batch = params.n_ubatch = options.ctx_size if whole else options.batch_size
+    params.n_batch = params.n_ubatch = options.ctx_size if whole else batch_size
     params.n_outputs_max = min(params.n_batch, max(slots, SIZES[-1]))
     params.type_k = params.type_v = _CACHE_TYPES[options.cache_type]
     if options.no_flash_attn:
@@ -179,16 +192,17 @@ def _can_shift(model: int, context: int) -> bool:
     return bool(rotary and llama_cpp.llama_memory_can_shift(llama_cpp.llama_get_memory(context)))
 
 
-def _warm_up(runner: Runner, options: LoadOptions, on_gpu: bool) -> None:
+def _warm_up(runner: Runner, word: list[int], options: LoadOptions, on_gpu: bool) -> None:
     """Page in the weights and record GPU graphs, which no reply should wait for.
 
     A GPU has other kernels for a batch than for a token. If either fails, it should do so now.
+    It gets a real word, as a padding token's embedding of zeros can give no numbers at all.
     """
     position, sizes = 0, [1, 1, 1]
     if on_gpu:
         sizes[0] = min(options.batch_size, max(1, options.ctx_size - 2))
     for size in sizes[: options.ctx_size]:
-        logits = runner.forward([Chunk(0, position, [0] * size, 1)])
+        logits = runner.forward([Chunk(0, position, word * size, 1)])
         position += size
     if on_gpu and np.isnan(logits).any():
         raise CrashError("The GPU's results were not numbers.")

@@ -3,6 +3,7 @@
 import re
 import sys
 from collections import deque
+from collections.abc import Callable
 
 import llama_cpp
 
@@ -11,16 +12,19 @@ _WARNING, _ERROR = 3, 4
 
 
 class NativeLog:
-    def __init__(self) -> None:
+    def __init__(self, watch: Callable[[str], None] | None = None) -> None:
+        self._watch = watch
         self.lines: deque[str] = deque(maxlen=20_000)
         self.errors: deque[str] = deque(maxlen=20)
         # llama.cpp keeps only the pointer, so this reference must live as long as it logs.
-        self._callback = llama_cpp.llama_log_callback(self._record)
-        llama_cpp.llama_log_set(self._callback, None)
+        self.callback = llama_cpp.llama_log_callback(self._record)
+        llama_cpp.llama_log_set(self.callback, None)
 
     def _record(self, level: int, text: bytes, _user_data: object) -> None:
         line = text.decode(errors="replace").strip()
         self.lines.append(line)
+        if self._watch:
+            self._watch(line)
         if level == _ERROR:
             self.errors.append(line)
         if level in (_WARNING, _ERROR):  # The parent keeps these, to explain a crash.

@@ -3,6 +3,8 @@
 import bisect
 from dataclasses import dataclass
 
+from ..reply import PICTURE
+
 # How often a match of each length goes on for one more token, until we have seen for ourselves.
 _FIRST_GUESSES = {1: 0.1, 2: 0.25, 3: 0.4, 4: 0.5, 6: 0.65, 8: 0.75, 12: 0.85, 16: 0.93, 32: 0.98}
 _LENGTHS = tuple(_FIRST_GUESSES)
@@ -23,7 +25,7 @@ def find_match(trail: str, limit: int) -> Match:
         if longer >= len(trail) or (at := trail.rfind(trail[-longer:], 0, end or -1)) < 0:
             break
         length, end = longer, at + longer
-    sequel = trail[end : end + limit] if length else ""
+    sequel = trail[end : end + limit].partition(PICTURE)[0] if length else ""
     # A sequel that runs into the end of the text is a loop, and would go round again.
     return Match(length, [ord(sequel[at % len(sequel)]) for at in range(limit if sequel else 0)])
 

@@ -5,7 +5,7 @@ import { copy, fill, onActions, onShown, openTab, reportingTo } from "./dom.js";
 import { call } from "./server.js";
 import { showSetup } from "./setup.js";
 import { Sidebar } from "./sidebar.js";
-import { command, modelActions, refreshStatus, watchStatus } from "./status.js";
+import { loadModel, modelActions, refreshStatus, watchStatus } from "./status.js";
 import { Transcript } from "./transcript.js";
 
 export function mount(element) {
@@ -24,6 +24,7 @@ class ChatTab {
     this.sidebar = new Sidebar(root);
     this.composer = new Composer(root, {
       send: this.reported((text) => this.#send(text)),
+      reported: this.reported,
       onPause: () => this.#readAhead(),
     });
     this.transcript = new Transcript(
@@ -39,7 +40,7 @@ class ChatTab {
     onShown(root, () => Promise.allSettled([refreshStatus(), this.#reload()]));
     this.find(".picker").addEventListener(
       "change",
-      reported((event) => command("load", event.target.value)),
+      reported((event) => loadModel(event.target.value)),
     );
     document.addEventListener("keydown", (event) => {
       if (!root.offsetParent || !this.transcript.last) return;
@@ -119,7 +120,8 @@ class ChatTab {
   }
 
   #typed(text) {
-    return { chat: this.#chat, parent: this.transcript.last?.id ?? null, text };
+    const attachments = this.composer.attachments.list;
+    return { chat: this.#chat, parent: this.transcript.last?.id ?? null, text, attachments };
   }
 
   // Has the model read the chat and what is typed so far. If that fails, Send will say why.
@@ -164,7 +166,7 @@ class ChatTab {
     this.#facts = status.facts;
     showSetup(this.find(".setup"), status, shelf);
 
-    const inUse = status.facts || status.loading ? status.name : "";
+    const inUse = status.facts || status.loading || status.resting ? status.name : "";
     const listed = shelf.models.filter((model) => !model.broken).map((model) => model.name);
     const names = [...new Set([inUse, ...listed])];
     fill(this.find(".picker"), names, () =>

@@ -1,5 +1,7 @@
 // The message box. What is typed is kept, for each chat, until the server has stored it.
 
+import { Attachments } from "./attachments.js";
+
 const PAUSE_MS = 400;
 
 export class Composer {
@@ -7,15 +9,17 @@ export class Composer {
   #sending = false;
   #timer;
 
-  constructor(root, { send, onPause }) {
+  constructor(root, { send, reported, onPause }) {
     this.box = root.querySelector(".composer textarea");
     this.sendButton = root.querySelector(".composer .send");
     this.stopButton = root.querySelector(".composer [data-act=stop]");
-    this.box.addEventListener("input", () => {
+    const onChange = () => {
       this.#changed();
       clearTimeout(this.#timer);
       this.#timer = setTimeout(onPause, PAUSE_MS);
-    });
+    };
+    this.attachments = new Attachments(root, { reported, onChange });
+    this.box.addEventListener("input", onChange);
     this.box.addEventListener("keydown", (event) => {
       // Safari ends an input method's composition before its Enter arrives, as key code 229.
       const composing = event.isComposing || event.keyCode === 229;
@@ -25,10 +29,11 @@ export class Composer {
     });
     this.box.form.addEventListener("submit", async (event) => {
       event.preventDefault();
-      if (this.#sending || this.sendButton.hidden || !this.box.value.trim()) return;
+      if (this.#sending || this.sendButton.hidden) return;
       this.#sending = true;
+      await this.attachments.settled;
       clearTimeout(this.#timer);
-      await send(this.box.value);
+      if (this.box.value.trim() || this.attachments.list.length) await send(this.box.value);
       this.#sending = false;
     });
   }
@@ -44,7 +49,9 @@ export class Composer {
 
   open(chat) {
     this.#key = draftKey(chat);
-    this.box.value = localStorage.getItem(this.#key) ?? "";
+    const draft = JSON.parse(localStorage.getItem(this.#key));
+    this.box.value = draft?.text ?? "";
+    this.attachments.show(draft?.attachments ?? []);
     this.#changed();
   }
 
@@ -70,11 +77,13 @@ export class Composer {
   #changed() {
     this.box.style.height = "auto";
     if (this.box.scrollHeight) this.box.style.height = `${this.box.scrollHeight}px`;
-    if (this.box.value) localStorage.setItem(this.#key, this.box.value);
+    const draft = { text: this.box.value, attachments: this.attachments.list };
+    if (draft.text || draft.attachments.length)
+      localStorage.setItem(this.#key, JSON.stringify(draft));
     else localStorage.removeItem(this.#key);
   }
 }
 
 function draftKey(chat) {
-  return `inglenook.draft.${chat ?? "new"}`;
+  return `inglenook.unsent.${chat ?? "new"}`;
 }

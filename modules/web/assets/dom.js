@@ -75,3 +75,22 @@ export async function copy(pressed, text) {
   pressed.classList.add("copied");
   setTimeout(() => pressed.classList.remove("copied"), 1200);
 }
+
+// Puts a question in a dialog. Resolves to the key of the choice that was made, or to "".
+export function ask(question, choices) {
+  const buttons = Object.entries({ "": "Cancel", ...choices }).map(([value, label], at) =>
+    Object.assign(make("button", at === 1 ? "primary" : "plain", label), { value }),
+  );
+  const form = make("form", "", make("p", "", question), make("div", "actions", ...buttons));
+  form.method = "dialog";
+  const dialog = make("dialog", "nook", form);
+  dialog.ariaLabel = question;
+  document.getElementById("tabs").append(dialog);
+  dialog.showModal();
+  return new Promise((resolve) => {
+    dialog.addEventListener("close", () => {
+      dialog.remove();
+      resolve(dialog.returnValue);
+    });
+  });
+}

@@ -2,14 +2,19 @@
 
 const UNREACHABLE = "Inglenook is not running. Start it again; what you typed is still here.";
 
-export async function call(method, path, body) {
+export function call(method, path, body) {
+  const json = JSON.stringify(body, (_, value) => value?.toWellFormed?.() ?? value);
+  return ask(path, { method, headers: { "Content-Type": "application/json" }, body: json });
+}
+
+export function upload(path, file) {
+  return ask(path, { method: "POST", body: file });
+}
+
+async function ask(path, request) {
   let response;
   try {
-    response = await fetch(`/ui/${path}`, {
-      method,
-      headers: { "Content-Type": "application/json" },
-      body: JSON.stringify(body, (_, value) => value?.toWellFormed?.() ?? value),
-    });
+    response = await fetch(`/ui/${path}`, request);
   } catch {
     throw new Error(UNREACHABLE);
   }

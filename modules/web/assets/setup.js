@@ -4,12 +4,20 @@ import { button, fill, line, make } from "./dom.js";
 import { meter, moveMeters } from "./status.js";
 
 export function showSetup(box, status, shelf) {
-  const usable = shelf.models.filter((model) => !model.broken);
-  const starter = status.downloads.find((job) => job.name === shelf.starter_name);
+  const usable = shelf.models.filter((model) => !model.broken && model.fit !== "too large");
+  const starter = status.jobs.find((job) => job.name === shelf.first.name);
   const progress = status.loading ?? starter?.progress;
-  const key = [status.name, status.problem, !status.facts, starter?.problem, !starter, usable];
+  const key = [
+    status.name,
+    status.problem,
+    !status.facts,
+    status.resting,
+    starter?.problem,
+    !starter,
+    usable,
+  ];
   fill(box, key, () => {
-    if (status.facts) return [];
+    if (status.facts || status.resting) return [];
     if (status.loading) return [busy(status.name, button("plain", "Cancel", "unload"))];
     if (starter && !starter.problem) {
       return [busy(starter.name, button("plain", "Cancel", "dismiss", starter.name))];
@@ -27,7 +35,7 @@ function busy(name, cancel) {
 function offer(shelf) {
   const get = button("primary", "Download and start", "starter");
   const other = button("link", "Choose another model", "models");
-  return make("div", "card", line(shelf.starter_name, shelf.starter_blurb, get), other);
+  return make("div", "card", line(shelf.first.name, shelf.first.blurb, get), other);
 }
 
 function choose(models) {

@@ -18,16 +18,32 @@ export class Sheet {
     this.more = new Form(this.find(".more"), edit);
   }
 
-  async open(name) {
+  get numberType() {
+    return this.find(".converting select").value;
+  }
+
+  // A model that was loaded by its path has no `row`.
+  async open(name, row, numberTypes) {
+    const types = numberTypes.map(
+      (type) => new Option(type.toUpperCase(), type, false, type === "q4_k_m"),
+    );
+    fill(this.find(".converting select"), numberTypes, () => types);
+    for (const part of this.root.querySelectorAll(".converting")) part.hidden = !row?.convertible;
+    this.find("[data-act=delete]").hidden = !row?.ours;
+    this.find(".file").hidden = !row?.convertible && !row?.ours;
+    for (const part of this.root.querySelectorAll("[data-act=load], .why, .all")) {
+      part.hidden = Boolean(row?.broken);
+    }
     this.root.hidden = !name;
     if (name !== this.name) this.root.ariaBusy = "true";
     this.name = name;
     this.find("h2").textContent = name;
     this.find("[data-act=load]").dataset.name = name;
+    const turn = this.#latest + 1;
     try {
       if (name) await this.#ask({});
     } catch (error) {
-      this.#show({ sliders: [], groups: {}, problem: error.message });
+      if (turn === this.#latest) this.#show({ sliders: [], groups: {}, problem: error.message });
     }
   }
 
@@ -48,6 +64,7 @@ export class Sheet {
     this.find(".verdict").replaceChildren(outlook ? verdict(outlook.verdict) : "");
     this.find(".bars").replaceChildren(...(outlook?.pools ?? []).map(bar));
     say(this.find(".warnings"), problem ?? outlook.warnings.join(" "));
+    this.find(".warnings").classList.toggle("mild", !problem && outlook.verdict !== "too large");
     const choices = outlook?.choices ?? [];
     fill(this.find(".reasons"), choices, () =>
       choices.flatMap(({ setting, value, reason }) => [

@@ -1,7 +1,7 @@
 // What the server has loaded, listed and on the way, for every tab that shows it.
 // It is polled only while something is under way, so an idle page holds no connection.
 
-import { make } from "./dom.js";
+import { ask, make } from "./dom.js";
 import { call } from "./server.js";
 
 const watchers = [];
@@ -21,7 +21,7 @@ export async function refreshStatus({ list = true } = {}) {
   let names;
   try {
     status = await call("GET", "status");
-    names = status.downloads.flatMap((job) => (job.problem ? [] : job.name)).join();
+    names = status.jobs.flatMap((job) => (job.problem ? [] : job.name)).join();
     if (list || !shelf || names !== running) shelf = await call("GET", "shelf");
   } catch {
     return; // The next thing that the user does will say that the server is gone.
@@ -40,12 +40,28 @@ export async function command(path, name) {
   }
 }
 
+export async function loadModel(name, afresh = false) {
+  try {
+    await call("POST", "load", { name, afresh }).catch(async (error) => {
+      if (error.status !== 409) throw error;
+      const choices = { wait: "Let it finish", stop: "Stop it" };
+      const replies = await ask(
+        `${error.message} What should happen before ${name} loads?`,
+        choices,
+      );
+      if (replies) await call("POST", "load", { name, afresh, replies });
+    });
+  } finally {
+    await refreshStatus();
+  }
+}
+
 export const modelActions = {
-  load: (pressed) => command("load", pressed.dataset.name),
-  afresh: (pressed) => command("load/afresh", pressed.dataset.name),
+  load: (pressed) => loadModel(pressed.dataset.name),
+  afresh: (pressed) => loadModel(pressed.dataset.name, true),
   unload: () => command("unload"),
   starter: () => command("downloads/starter"),
-  dismiss: (pressed) => command("downloads/dismiss", pressed.dataset.name),
+  dismiss: (pressed) => command("jobs/dismiss", pressed.dataset.name),
 };
 
 export function meter(name) {

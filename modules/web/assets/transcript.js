@@ -1,5 +1,6 @@
 // The messages of one branch, and the reply that is growing at its end.
 
+import { preview } from "./attachments.js";
 import { clone, make, say } from "./dom.js";
 import { follow } from "./server.js";
 import { describeWait } from "./status.js";
@@ -72,7 +73,7 @@ export class Transcript {
     if (this.last?.writing) this.#follow(this.last, elements.at(-1));
   }
 
-  #draw({ id, role, text, html, versions, receipt, writing }) {
+  #draw({ id, role, text, html, versions, receipt, writing, attachments }) {
     const element = clone(this.template);
     const find = (selector) => element.querySelector(selector);
     element.dataset.id = id;
@@ -80,6 +81,8 @@ export class Transcript {
     element.ariaBusy = String(writing);
     if (html === null) find(".body").textContent = text;
     else find(".body").innerHTML = html;
+
+    find(".attached").append(...attachments.map(preview));
 
     const at = versions.indexOf(id);
     find(".versions").hidden = versions.length < 2;

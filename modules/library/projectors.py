@@ -1,0 +1,82 @@
+"""Finding the vision projector that belongs to a GGUF model."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from ..core.errors import ModelFileError
+from ..core.models import ModelFile, Projector
+from .gguf import Header
+from .inspection import is_projector_header, whole_header
+from .naming import family, is_gguf, is_projector, projector_rank
+
+# These early kinds state the width of their own encoder, not that of the model they feed.
+_MISSTATING = ("mlp", "mlp_norm", "ldp", "ldpv2", "resampler", "adapter")
+
+
+def read_projector(path: Path) -> Projector:
+    if not path.exists():
+        raise ModelFileError(f"The projector {path} does not exist. Check --mmproj.")
+    try:
+        header = whole_header(path)
+    except OSError as error:
+        raise ModelFileError(f"{path} cannot be read: {error.strerror}.") from None
+    if not (is_projector_header(header) and header.values.get("clip.has_vision_encoder", True)):
+        raise ModelFileError(
+            f"{path.name} is not a vision projector. Choose the file with mmproj in its name."
+        )
+    return Projector(path, path.stat().st_size, _width(header))
+
+
+def _width(header: Header) -> int:
+    kind = header.text("clip.projector_type") or header.text("clip.vision.projector_type") or "mlp"
+    return 0 if kind in _MISSTATING else header.count("clip.vision.projection_dim") or 0
+
+
+def suits(projector: Projector, model: ModelFile) -> bool:
+    return projector.width in (0, model.shape.width)
+
+
+class Pairing:
+    """It looks into each folder once, so one serves a whole listing and no longer."""
+
+    def __init__(self, shared: Path | None) -> None:
+        self._shared = [shared] if shared else []
+        self._ggufs: dict[Path, list[Path]] = {}
+
+    def find(self, model: ModelFile, *, flat: bool) -> Projector | None:
+        """One of the model's family, or a nameless one in a folder that holds only that family."""
+        for path in self._likely(model, flat):
+            if (projector := self.read(path)) and suits(projector, model):
+                return projector
+        return None
+
+    def read(self, path: Path) -> Projector | None:
+        with contextlib.suppress(ModelFileError):
+            return read_projector(path)
+        return None
+
+    def _likely(self, model: ModelFile, flat: bool) -> Iterator[Path]:
+        own, beside = family(model.path.name), model.path.parent
+        # A split model's parts often have a folder of their own, named for their quantisation.
+        folders = [beside] if flat or family(beside.name) else [beside, beside.parent]
+        for folder in (*folders, *self._shared):
+            for path in self._in(folder, projectors=True):
+                if (theirs := family(path.name)) and (own.startswith(theirs) or theirs == own):
+                    yield path
+        for folder in folders:
+            nameless = [path for path in self._in(folder, projectors=True) if not family(path.name)]
+            if nameless and {family(p.name) for p in self._in(folder, projectors=False)} <= {own}:
+                yield from nameless
+
+    def _in(self, folder: Path, *, projectors: bool) -> list[Path]:
+        if (key := folder / str(projectors)) not in self._ggufs:
+            found = []
+            with contextlib.suppress(OSError):
+                found = [
+                    p
+                    for p in folder.iterdir()
+                    if is_gguf(p.name) and is_projector(p.name) == projectors
+                ]
+            self._ggufs[key] = sorted(found, key=lambda path: projector_rank(path.name))
+        return self._ggufs[key]

@@ -1,0 +1,39 @@
+"""Turning what a user names into a conversion."""
+
+from pathlib import Path
+
+from ..core.errors import NotFoundError
+from ..core.paths import Paths
+from ..library.adapters import find_adapter
+from ..library.convert import Conversion
+from ..library.naming import ADAPTER_CONFIG, bare_name
+from ..library.shelf import Shelf
+from ..library.signatures import old_format
+
+
+def conversion(
+    shelf: Shelf,
+    paths: Paths,
+    name: str,
+    number_type: str,
+    output: Path | None = None,
+    base: str = "",
+) -> Conversion:
+    """Unless told otherwise, it writes into our own folder, whoever's the original is."""
+    try:
+        found = shelf.locate(name)
+        name, source = found.name, found.path
+    except NotFoundError:
+        if not base:
+            raise
+        source = find_adapter(name, [paths.loras], 1).path
+    stem = name.rpartition("/")[2].replace(":", "-")
+    if (source / ADAPTER_CONFIG).exists():
+        target = paths.loras / f"{stem}.gguf"
+    elif old_format(source):
+        target = paths.models / f"{Path(stem).stem}.gguf"
+    else:
+        target = paths.models / f"{bare_name(stem)}-{number_type.upper()}.gguf"
+    return Conversion(
+        name, source, output or target, number_type, shelf.find(base) if base else None
+    )

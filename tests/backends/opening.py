@@ -1,0 +1,35 @@
+"""A real back end in the test's own process, planned as a worker's would be."""
+
+import pkgutil
+
+from modules.core.paths import Paths
+from modules.core.progress import ignore_progress
+from modules.core.settings import LoadOptions
+from modules.engine.backend import Chunk
+from modules.hardware.probe import probe_machine
+from modules.library.shelf import Shelf
+from modules.loaders import LOADERS
+from modules.services.recipe import make_recipe
+
+
+def open_path(path, **options):
+    shelf, options = (
+        Shelf(path.parent),
+        LoadOptions(**{"ctx_size": 1024, "batch_size": 64, **options}),
+    )
+    recipe = make_recipe(shelf.find(path.name), options, shelf, Paths.locate(path.parent), LOADERS)
+    plan = recipe.plan(probe_machine(), pkgutil.resolve_name(recipe.loader.survey)())
+    assert not plan.refusal, plan.refusal
+    return pkgutil.resolve_name(recipe.loader.factory)(path, plan, ignore_progress)
+
+
+def last_logits(backend, tokens):
+    """Read from nothing, with the last token in a step of its own."""
+    backend.runner.truncate(0, 0)
+    backend.runner.forward([Chunk(0, 0, tokens[:-1], 0)])
+    return backend.runner.forward([Chunk(0, len(tokens) - 1, tokens[-1:], 1)])[0].copy()
+
+
+def close(ours, theirs, share=0.1):
+    """Rounding differs with the device and the number type, by a small share of the spread."""
+    return abs(ours - theirs).mean() < share * theirs.std()

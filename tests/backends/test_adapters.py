@@ -1,0 +1,88 @@
+"""LoRA on both engines, against the weights that merging the adapter gives."""
+
+import shutil
+
+import peft
+import pytest
+import torch
+import transformers
+from filelock import FileLock
+
+from modules.core.errors import InputError, ModelFileError
+from modules.core.paths import cache_dir
+from modules.core.progress import ignore_progress
+from modules.core.settings import LoadOptions, Sampling
+from modules.library.adapters import find_adapter
+from modules.library.convert import Conversion, convert
+from modules.library.inspection import inspect_model
+from tests import tiny_models
+from tests.backends.opening import close, last_logits, open_path
+
+TOKENS = [1, *range(300, 312)]
+
+
+def base():
+    return transformers.AutoModelForCausalLM.from_pretrained(tiny_models.folder("grouped"))
+
+
+@pytest.fixture(scope="module")
+def adapter():
+    """Its peft folder, with a GGUF of it beside that."""
+    folder = tiny_models.folder("grouped").with_name("tiny-lora")
+    with FileLock(f"{folder}.lock"):
+        if not folder.with_suffix(".gguf").exists():
+            torch.manual_seed(0)
+            config = peft.LoraConfig(
+                r=4, target_modules=["q_proj", "down_proj"], init_lora_weights=False
+            )
+            model = peft.get_peft_model(base(), config)
+            model.peft_config["default"].base_model_name_or_path = "maker/tiny-grouped"
+            model.save_pretrained(folder, save_embedding_layers=False)
+            made_for = inspect_model(tiny_models.folder("grouped"), "base")
+            job = Conversion("lora", folder, folder.with_suffix(".gguf"), base=made_for)
+            convert(job, cache_dir(), ignore_progress)
+    return folder
+
+
+def merged_logits(folder, scale):
+    model = peft.PeftModel.from_pretrained(base(), folder, torch_device="cpu")
+    with torch.no_grad():
+        for name, weight in model.named_parameters():
+            weight *= scale if "lora_B" in name else 1
+        return model.merge_and_unload()(torch.tensor([TOKENS])).logits[0, -1].numpy()
+
+
+@pytest.mark.parametrize("kind", [tiny_models.folder, tiny_models.gguf], ids=["hf", "gguf"])
+def test_an_adapter_is_applied_scaled_stacked_and_removed(adapter, kind):
+    path = kind("grouped")
+    backend, name = open_path(path), str(adapter.with_suffix(path.suffix))
+    assert not close(merged_logits(adapter, 0.5), merged_logits(adapter, 1))
+    for scales in ([1], [0.5], [0.5, 0.5], []):
+        backend.adapt([find_adapter(name, [adapter], scale) for scale in scales])
+        assert close(last_logits(backend, TOKENS), merged_logits(adapter, sum(scales)))
+
+    with pytest.raises(
+        ModelFileError, match=r"does not fit this model: .+ made for .*/tiny-grouped"
+    ):
+        open_path(kind("wide")).adapt([find_adapter(name, [adapter], 1)])
+
+
+def test_changing_adapters_keeps_the_worker_and_never_its_cache(real_services, adapter):
+    file = inspect_model(tiny_models.gguf("grouped"), "other-name")
+    real_services.paths.loras.mkdir()
+    shutil.copy(adapter.with_suffix(".gguf"), real_services.paths.loras / "style.gguf")
+    engines, ends = [], []
+    for lora in ((), ("style",), ()):
+        model = real_services.models.load(file, LoadOptions(lora=lora)).outcome.result()
+        engines.append(model.engine)
+        ends.append(
+            list(model.complete(tuple(range(300, 400)), Sampling(temperature=0, max_new_tokens=8)))[
+                -1
+            ]
+        )
+    assert engines[0] is engines[1] is engines[2]
+    assert [end.cached_tokens for end in ends] == [0, 0, 99]
+    assert ends[0].tokens == ends[2].tokens != ends[1].tokens
+    with pytest.raises(InputError, match="convert tiny-lora --base"):
+        real_services.models.load(file, LoadOptions(lora=[str(adapter)]))
+    assert real_services.models.ready().engine is engines[0]

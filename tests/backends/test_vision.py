@@ -1,0 +1,142 @@
+"""Pictures through the scheduler, on both engines."""
+
+import io
+import types
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from PIL import Image
+
+from modules.backends.hf.processors import read_processor
+from modules.core.errors import InputError, ModelFileError
+from modules.core.pictures import FIRST_PICTURE_TOKEN
+from modules.core.requests import Message, Role
+from modules.core.settings import LoadOptions
+from modules.engine.backend import Chunk
+from modules.engine.drafts.drafter import Drafter
+from modules.prompts.builder import PromptBuilder
+from modules.prompts.pictures import read_picture
+from tests import real_models, tiny_models, tiny_vision
+from tests.backends.opening import close, open_path
+from tests.pictures import saved
+from tests.rig import Rig
+
+
+def noise(channel):
+    pixels = np.random.default_rng(0).integers(0, 56, (112, 168, 3), np.uint8)
+    pixels[..., channel] += 200
+    return read_picture(saved(Image.fromarray(pixels)), "noise")
+
+
+FIRST, SECOND = noise(0), noise(2)
+CHAT = [
+    Message(Role.USER, "what is this", (FIRST,)),
+    Message(Role.ASSISTANT, "a class"),
+    Message(Role.USER, "and this", (SECOND,)),
+]
+
+
+def builder(backend):
+    def tokenize(spans):
+        return tuple(
+            t for span in spans for t in backend.tokenizer.encode(span.text, literal=span.literal)
+        )
+
+    return PromptBuilder(backend.info, tokenize, backend.look)
+
+
+def read(backend, tokens, start=0, slot=0):
+    pictures = {each.key: each for each in (FIRST, SECOND)}
+    return backend.runner.forward([Chunk(slot, start, tokens[start:], 1, pictures)])[0].copy()
+
+
+@pytest.mark.parametrize("kind", ["qwen2_vl", "gemma3"])
+def test_reading_in_pieces_equals_the_models_own_reading_of_the_whole(kind):
+    path = tiny_vision.folder(kind)
+    backend = open_path(path, number_type="float32")
+    tokens = builder(backend).chat(CHAT)
+
+    processor = read_processor(path, types.SimpleNamespace(options=LoadOptions()))
+    images = [Image.open(io.BytesIO(each.data)) for each in (FIRST, SECOND)]
+    mark = tiny_vision.KINDS[kind]["picture"]
+    seen = [
+        processor(text=[mark], images=[[each]], add_special_tokens=False).input_ids[0]
+        for each in images
+    ]
+    rows = iter(seen[0] + seen[1])
+    ids = torch.tensor([[t if t < FIRST_PICTURE_TOKEN else next(rows) for t in tokens]])
+    model = transformers.AutoModelForImageTextToText.from_pretrained(path).eval()
+    inputs = processor(text=[mark * 2], images=[images], return_tensors="pt")
+    inputs = {name: value for name, value in inputs.items() if "pixel" in name or "grid" in name}
+    kinds = "mm_token_type_ids" if kind == "qwen2_vl" else "token_type_ids"
+    with torch.no_grad():
+        whole = model(ids, **inputs, **{kinds: (ids == model.config.image_token_id).int()})
+    assert close(read(backend, tokens), whole.logits[0, -1].numpy(), 0.002)
+
+
+@pytest.mark.parametrize("make", [tiny_vision.folder, tiny_vision.gguf], ids=["hf", "gguf"])
+def test_positions_survive_a_cut_and_a_copy(make):
+    backend = open_path(make("qwen2_vl"))
+    tokens = builder(backend).chat(CHAT)
+    cold, between = read(backend, tokens), len(builder(backend).chat(CHAT[:1]))
+    assert backend.states.restore(1, backend.states.save(0))
+    for slot, length in ((0, between), (1, len(tokens) - 2)):
+        assert backend.runner.truncate(slot, length) == length
+        assert close(read(backend, tokens, length, slot), cold, 0.02)
+
+
+@pytest.mark.parametrize("make", [tiny_vision.folder, tiny_vision.gguf], ids=["hf", "gguf"])
+def test_the_cache_knows_a_picture_and_tells_two_apart(make, tmp_path):
+    backend = open_path(make("qwen2_vl"), batch_size=8, ctx_size=256)
+    prompts = builder(backend)
+
+    def ask(rig, picture, text, **more):
+        tokens = prompts.chat([Message(Role.USER, text, (picture,))])
+        settings = {"temperature": 0, "max_new_tokens": 4, "repetition_penalty": 1.1, **more}
+        return rig.run(tokens, pictures=(picture,), **settings).end
+
+    rig, rows = Rig(backend, Drafter(), folder=tmp_path), len(prompts.picture(FIRST))
+    first = ask(rig, FIRST, "what is this " * 9)
+    rig.rest()
+    other = ask(rig, SECOND, "what is this " * 9)
+    assert other.cached_tokens < rows
+    assert other.tokens != first.tokens
+    again = ask(Rig(backend, folder=tmp_path), FIRST, "what is this " * 9)
+    assert (again.cached_tokens, again.tokens) == (first.prompt_tokens - 1, first.tokens)
+    endless = {
+        "context_shift": True,
+        "max_new_tokens": 300,
+        "logit_bias": dict.fromkeys(backend.info.vocabulary.end_tokens, -100),
+    }
+    assert len(ask(Rig(backend), FIRST, "go on", **endless).tokens) == 300
+
+
+def test_a_picture_is_encoded_once_even_if_its_cache_is_lost(monkeypatch):
+    from modules.backends.llamacpp.eyes import mtmd
+
+    encoded, encode = [], mtmd.mtmd_encode_chunk
+    monkeypatch.setattr(
+        mtmd, "mtmd_encode_chunk", lambda *given: encoded.append(1) or encode(*given)
+    )
+    backend = open_path(tiny_vision.gguf("qwen2_vl"))
+    for _ in range(2):
+        backend.runner.truncate(0, 0)
+        read(backend, builder(backend).chat(CHAT))
+    assert len(encoded) == 2
+
+
+def test_a_wrong_projector_and_a_model_without_one_are_explained():
+    path = tiny_vision.gguf("qwen2_vl")
+    others = real_models.gguf(real_models.VISION)
+    for projector, message in [
+        (others.with_name(f"mmproj-{others.name}"), "projector of another model"),
+        (tiny_models.gguf("grouped"), "not a vision projector"),
+        ("absent.gguf", "does not exist"),
+    ]:
+        with pytest.raises(ModelFileError, match=message):
+            open_path(path, mmproj=str(projector))
+    for blind in (path, tiny_vision.folder("qwen2_vl")):
+        with pytest.raises(InputError, match=r"takes no pictures.*--mmproj"):
+            builder(open_path(blind, no_vision=True)).chat(CHAT)

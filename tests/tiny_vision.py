@@ -1,0 +1,127 @@
+"""Random-weight vision models of the two kinds that a plain causal reading would get wrong.
+
+Qwen2-VL gives a picture fewer positions than tokens, and Gemma 3 lets it attend both ways.
+"""
+
+import json
+import shutil
+
+from filelock import FileLock
+
+from modules.core.paths import cache_dir
+from modules.core.progress import ignore_progress
+from modules.library.convert import Conversion, convert
+from tests import tiny_models
+
+_TEXT = {
+    **tiny_models.KINDS["grouped"][1],
+    "vocab_size": tiny_models.WORDS + 8,
+    "pad_token_id": None,
+}
+_TEMPLATE = (
+    "{%% for m in messages %%}{{ m.role }}: {%% for p in m.content %%}"
+    "{{ p.text if p.type == 'text' else '%s' }}{%% endfor %%}\n{%% endfor %%}assistant:"
+)
+_FIRST = tiny_models.WORDS
+KINDS = {
+    "qwen2_vl": {
+        "tokens": ["<|vision_start|>", "<|vision_end|>", "<|image_pad|>", "<|video_pad|>"],
+        "picture": "<|vision_start|><|image_pad|><|vision_end|>",
+        "config": {
+            "text_config": {
+                **_TEXT,
+                "rope_parameters": {
+                    "rope_type": "default",
+                    "rope_theta": 1e4,
+                    "mrope_section": [8, 12, 12],
+                },
+            },
+            "vision_config": {
+                "depth": 3,
+                "embed_dim": 128,
+                "hidden_size": 128,
+                "num_heads": 2,
+                "initializer_range": 0.1,
+            },
+            "vision_start_token_id": _FIRST,
+            "vision_end_token_id": _FIRST + 1,
+            "image_token_id": _FIRST + 2,
+            "video_token_id": _FIRST + 3,
+        },
+        "processor": {
+            "image_processor_type": "Qwen2VLImageProcessor",
+            "processor_class": "Qwen2VLProcessor",
+            "image_mean": [0.5] * 3,
+            "image_std": [0.5] * 3,
+        },
+    },
+    "gemma3": {
+        "tokens": ["<start_of_image>", "<end_of_image>", "<image_soft_token>"],
+        "picture": "<start_of_image>",
+        "config": {
+            "text_config": {
+                **_TEXT,
+                "layer_types": ["sliding_attention", "full_attention"],
+                "sliding_window": 24,
+            },
+            "vision_config": {
+                "num_hidden_layers": 1,
+                "hidden_size": 32,
+                "intermediate_size": 32,
+                "num_attention_heads": 2,
+                "image_size": 224,
+                "patch_size": 14,
+            },
+            "mm_tokens_per_image": 16,
+            "boi_token_index": _FIRST,
+            "eoi_token_index": _FIRST + 1,
+            "image_token_index": _FIRST + 2,
+        },
+        "processor": {
+            "image_processor_type": "Gemma3ImageProcessor",
+            "processor_class": "Gemma3Processor",
+            "image_seq_length": 16,
+        },
+    },
+}
+
+
+def folder(kind):
+    target = tiny_models.folder("grouped").with_name(f"tiny-{kind}")
+    with FileLock(f"{target}.lock"):
+        if not target.exists():
+            _write(kind, target.with_suffix(".partial"))
+            shutil.move(target.with_suffix(".partial"), target)
+    return target
+
+
+def gguf(kind):
+    target = folder(kind).with_suffix(".gguf")
+    with FileLock(f"{target}.lock"):
+        if not target.exists():
+            convert(Conversion(kind, folder(kind), target, "f32"), cache_dir(), ignore_progress)
+    return target
+
+
+def _write(kind, into):
+    import torch
+    import transformers
+
+    made = KINDS[kind]
+    torch.manual_seed(0)
+    config = transformers.AutoConfig.for_model(kind, **made["config"])
+    model = transformers.AutoModelForImageTextToText.from_config(config)
+    for name, weight in model.named_parameters():
+        if "mm_input_projection" in name:  # It starts as zeros, which would hide the picture.
+            weight.data.normal_(0, 0.3)
+    model.save_pretrained(into)
+    names = dict(zip(["boi_token", "eoi_token", "image_token"], made["tokens"], strict=False))
+    tokenizer = transformers.AutoTokenizer.from_pretrained(tiny_models.folder("grouped"))
+    tokenizer.add_tokens(made["tokens"], special_tokens=True)
+    tokenizer.chat_template = _TEMPLATE % made["picture"]
+    tokenizer.save_pretrained(into)
+    settings = json.loads((into / "tokenizer_config.json").read_text())
+    (into / "tokenizer_config.json").write_text(json.dumps(settings | names))
+    shutil.copy(tiny_models.folder("grouped") / "tokenizer.model", into)
+    for name in ("preprocessor_config.json", "processor_config.json"):
+        (into / name).write_text(json.dumps(made["processor"]))
