@@ -22,6 +22,7 @@ from modules.services.app import Services
 from modules.services.listing import rows
 
 _MODELS, _WORDS, _MERGES, _LAYERS = 200, 128_256, 280_147, 32
+_VOCABULARIES = 10
 _MATRICES = ("attn_q", "attn_k", "attn_v", "attn_output", "ffn_gate", "ffn_up", "ffn_down")
 _VISION = "HuggingFaceTB/SmolVLM-256M-Instruct"
 
@@ -47,36 +48,38 @@ def write_header(path: Path, family: int) -> None:
 
 
 def measure_listing(folder: Path) -> None:
-    for families in (1, 5, 20):
-        models = folder / f"{families} vocabularies"
-        models.mkdir(parents=True)
-        for number in range(_MODELS):
-            if number < families:
-                write_header(models / f"{number}.gguf", number)
-            else:
-                shutil.copy(models / f"{number % families}.gguf", models / f"{number}.gguf")
+    models = folder / "many"
+    models.mkdir(parents=True)
+    for number in range(_MODELS):
+        if number < _VOCABULARIES:
+            write_header(models / f"{number}.gguf", number)
+        else:
+            shutil.copy(models / f"{number % _VOCABULARIES}.gguf", models / f"{number}.gguf")
+    for path in models.iterdir():
+        os.truncate(path, 5 * 10**9)
+    seconds: dict[bool, list[float]] = {False: [], True: []}
+    for seen_before in (False, True) * 2:
+        if not seen_before:
+            (folder / "shelf-index.json").unlink(missing_ok=True)
+        os.sync()
         for path in models.iterdir():
-            os.truncate(path, 5 * 10**9)
-        seconds = []
-        for _ in range(3):
-            os.sync()
-            for path in models.iterdir():
-                with path.open("rb") as file:
-                    os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-            services = Services(Paths.locate(folder, models), guest=True)
-            start = time.perf_counter()
-            assert sum(not row.problem for row in rows(services.models)) == _MODELS
-            seconds.append(time.perf_counter() - start)
-            services.close()
-        print(f"{_MODELS} models with {families} vocabularies: {statistics.median(seconds):.2f} s")
-        shutil.rmtree(models)
+            with path.open("rb") as file:
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        services = Services(Paths.locate(folder, models), guest=True)
+        start = time.perf_counter()
+        assert sum(not row.problem for row in rows(services.models)) == _MODELS
+        seconds[seen_before].append(time.perf_counter() - start)
+        services.close()
+    first, later = map(statistics.mean, seconds.values())
+    print(f"{first:.2f} s the first time ever, {later:.2f} s at later starts")
+    shutil.rmtree(models)
 
 
 def measure_picture(folder: Path) -> None:
     source = Path(
         snapshot_download(_VISION, allow_patterns=["*.json", "model.safetensors", "*.txt"])
     )
-    made = folder / "models/SmolVLM.gguf"
+    made = folder / "vision/SmolVLM.gguf"
     if not made.exists():
         convert(Conversion("SmolVLM", source, made), cache_dir(), ignore_progress)
     picture = read_picture((Path(__file__).parents[1] / "docs/chat.png").read_bytes(), "chat.png")

@@ -110,6 +110,7 @@ _LLAMA_CPP_ONLY = {
     "split_mode",
     "no_kv_offload",
     "numa",
+    "no_repack",
     "mmproj",
 }
 _TRANSFORMERS_ONLY = {

@@ -1,5 +1,7 @@
 """What installing either engine involves. A failure is recorded, and the app starts without it."""
 
+import os
+import shutil
 from abc import ABC, abstractmethod
 from contextlib import suppress
 from dataclasses import dataclass
@@ -53,13 +55,21 @@ class Engine(ABC):
         records = environment.records
         if foreign := self._foreign():
             say(f"{self.package} must be installed again: {foreign}")
+        spare = records.folder / f"{self.module}.spare"
+        can_go_back = self.repair and self._is_present(environment)
         try:
+            if can_go_back:
+                environment.set_aside(self.package, spare)
             self._install(environment)
         except SetupError as error:
-            if not (self.repair and self._is_present(environment)):
+            if not can_go_back:
                 self._give_up(environment, error)
                 return
+            environment.remove(self.package)
+            shutil.copytree(spare, self.packages, copy_function=os.replace, dirs_exist_ok=True)
             say(f"{self.package} could not be installed anew, so it stays as it is. {error}")
+        finally:
+            shutil.rmtree(spare, ignore_errors=True)
         records.write(f"{self.module}.installed", self._stamp)
         records.erase(f"{self.module}.failed", f"{self.module}.tried")
 

@@ -1,5 +1,6 @@
 """The .venv folder: make it, mend it, and record which steps are finished."""
 
+import csv
 import fcntl
 import os
 import shutil
@@ -62,6 +63,15 @@ class Environment:
     def remove(self, package: str) -> None:
         if any(self.packages.glob(f"{package.replace('-', '_')}-*.dist-info")):
             self.pip("uninstall", "--yes", package)
+
+    def set_aside(self, package: str, folder: Path) -> None:
+        """Keep a second link to each of its files, which outlasts pip's removal of the first."""
+        shutil.rmtree(folder, ignore_errors=True)
+        for record in self.packages.glob(f"{package.replace('-', '_')}-*.dist-info/RECORD"):
+            for name, *_ in filter(None, csv.reader(record.read_text("utf-8").splitlines())):
+                if not name.startswith("..") and (self.packages / name).is_file():
+                    (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                    (folder / name).hardlink_to(self.packages / name)
 
     def mend(self) -> None:
         """Reach a working environment from any state, keeping whatever is sound."""

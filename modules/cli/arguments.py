@@ -1,6 +1,7 @@
 """From what was typed, and CMD_FLAGS.txt before it, to the arguments of one command."""
 
 import argparse
+import re
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,6 +12,7 @@ from .flags import Parser, build_parser, paths_from
 from .spelling import BadFlagError, respell
 
 _STRAIGHT_QUOTES = str.maketrans("“”‘’\xa0", "\"\"'' ")
+_COMMENT = re.compile(r"""(?P<quoted>"[^"]*"|'[^']*')|(?<!\S)#.*""")
 
 
 def parse(words: Sequence[str]) -> tuple[argparse.Namespace, list[str]]:
@@ -41,11 +43,9 @@ def _parse(parser: Parser, words: Sequence[str]) -> tuple[argparse.Namespace, li
 
 def _parse_file(parser: Parser, file: Path) -> tuple[argparse.Namespace, list[str]]:
     try:
-        lines = decode_text(file.read_bytes()).translate(_STRAIGHT_QUOTES).splitlines()
-        kept = (
-            line.strip().removesuffix("\\") for line in lines if not line.lstrip().startswith("#")
-        )
-        words = [word for line in kept for word in _before_comment(shlex.split(line))]
+        text = decode_text(file.read_bytes()).translate(_STRAIGHT_QUOTES)
+        text = _COMMENT.sub(lambda found: found["quoted"] or "", text)
+        words = shlex.split(re.sub(r"\\[ \t]*(\n|$)", " ", text))
         args, remarks = _parse(parser, words)
         if args.command:
             raise BadFlagError(f"it names the command `{args.command}`, but may hold only flags")
@@ -55,7 +55,3 @@ def _parse_file(parser: Parser, file: Path) -> tuple[argparse.Namespace, list[st
         delattr(args, name)
         remarks.append(f"{flag_for(name)} was left out, as it counts only on the command line.")
     return args, [f"{file.name}: {remark}" for remark in remarks]
-
-
-def _before_comment(words: list[str]) -> list[str]:
-    return words[: words.index("#")] if "#" in words else words

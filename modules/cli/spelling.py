@@ -23,7 +23,7 @@ def respell(
     waiting, clean, remarks = deque(words), list[str](), list[str]()
 
     def is_value(word: str) -> bool:
-        return not _FLAG.fullmatch(word) and word not in commands
+        return (" " in word or not _FLAG.fullmatch(word)) and word not in commands
 
     while waiting:
         if (word := waiting.popleft()) == "--":
@@ -32,7 +32,8 @@ def respell(
         typed = f"--{match[1].lower().replace('_', '-')}" if match else ""
         flag = _meant(typed, [*flags, *OLD_FLAGS]) if match else None
         if not (match and flag):
-            if match and word.startswith("--"):
+            is_typo = word.islower() and difflib.get_close_matches(typed, flags, cutoff=0.9)
+            if match and (word.startswith("--") or is_typo):
                 raise BadFlagError(_unknown(word.partition("=")[0], typed, flags))
             clean.append(word)  # A prompt, too, may start with a dash.
             continue

@@ -58,6 +58,7 @@ class Plan:
     `device` is "cpu", or the engine's accelerator in lower case. Unless it is "cpu", `gpus`
     has a pool for each GPU, used or not.
     `refusal` says why the load must not even be tried. `packing` and `sees` are the model's.
+    `has_gpu` says that the engine has one, used or not.
     """
 
     options: LoadOptions
@@ -70,6 +71,8 @@ class Plan:
     refusal: str | None = None
     packing: Packing | None = None
     sees: bool = False
+    draft_packing: Packing | None = None
+    has_gpu: bool = False
 
     @property
     def pools(self) -> tuple[Pool, ...]:

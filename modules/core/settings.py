@@ -366,6 +366,9 @@ class LoadOptions(Settings):
     no_mmap: bool = Field(
         False, title="No memory map", description="Read the file into memory, do not map it."
     )
+    no_repack: bool = Field(
+        False, title="No repacking", description="Keep no faster copy of the weights in RAM."
+    )
     numa: bool = Field(
         False, title="NUMA", description="Spread the work over a server's memory nodes."
     )

@@ -120,6 +120,10 @@ def _engine(machine: Machine, engine: EngineFindings) -> Check:
     if engine.uses_torch and machine.is_mac and not machine.is_apple_silicon:
         finding = "PyTorch has no current build for Intel Macs."
         return Check(engine.name, Grade.WARNING, finding, "Use GGUF models.")
+    if engine.uses_torch and () < machine.version < _OLDEST_FOR_TORCH:
+        return Check(
+            engine.name, Grade.WARNING, "It needs macOS 14.", "Use GGUF models, or update."
+        )
     return Check(engine.name, Grade.FAILURE, engine.problem or "It did not start.", fix)
 
 

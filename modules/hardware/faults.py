@@ -24,7 +24,9 @@ _FILE_CHECK = re.compile(r"(gguf|llama-(vocab|hparams|arch|model-loader))\.cpp:\
 
 
 def kind_of(words: str, otherwise: type[LoadError] = LoadError) -> type[LoadError]:
-    if short := [line for line in words.splitlines() if _MEMORY.search(line)]:
+    if short := [
+        line for line in words.splitlines() if _MEMORY.search(line) and "mlock" not in line
+    ]:
         return OutOfGpuMemoryError if any(map(_ON_GPU.search, short)) else OutOfRamError
     if _GPU_SET_UP.search(words):
         return NoGpuError

@@ -59,7 +59,13 @@ class Lesson:
         if isinstance(error, OutOfRamError):
             learned = replace(learned, short_of_ram=machine.free_ram)
         elif isinstance(error, OutOfGpuMemoryError):
-            learned = replace(learned, short_of_gpu=_gpu_free(build))
+            # The room of a GPU that shares RAM never changes, but what other apps leave of it does.
+            shared = any(gpu.shared for gpu in build.gpus)
+            learned = replace(
+                learned, short_of_gpu=_gpu_free(build), short_of_ram=shared * machine.free_ram
+            )
+        elif not plan:
+            learned = replace(learned, short_of_gpu=0)
         for rung in _rungs(asked, plan, error, len(learned.faults)):
             if not any(map(asked.is_set, rung)) and {**self.caution, **rung} != self.caution:
                 yield replace(learned, caution={**self.caution, **rung})
@@ -96,6 +102,8 @@ def _rungs(
         yield from to_cpu
         yield from _smaller_window(plan)
     elif plan and isinstance(error, OutOfRamError):
+        if plan.ram.weights > plan.ram.cache:
+            yield {"no_repack": True}
         yield from _smaller_window(plan)
         if plan.options.number_type == "float32":
             yield {"number_type": "bfloat16"}

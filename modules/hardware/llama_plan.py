@@ -61,6 +61,10 @@ class _LlamaPlanning(Planning):
             self.explain("Flash attention", "off", self.whose("no_flash_attn") or "")
         self.explain("Number type", self.model.number_type, "The file is stored so.")
         self.choose_pace(layout.window, on_gpu)
+        no_repack = self.asked.no_repack or not fit.ram.fits
+        if no_repack:
+            reason = "Only weights that stay in their file can make way when memory is short."
+            self.explain("Repacking", "off", self.whose("no_repack") or reason)
         self._check_lock(fit)
         return self.finish(
             fit.ram,
@@ -71,6 +75,8 @@ class _LlamaPlanning(Planning):
             n_cpu_moe=layout.expert_layers_on_cpu,
             tensor_split=layout.split,
             gpu_memory=(),
+            no_repack=no_repack,
+            split_mode=self.asked.split_mode if on_gpu else "layer",
         )
 
     def _best_fit(self) -> _Fit:

@@ -25,7 +25,7 @@ class Planning:
 
     def __init__(self, machine: Machine, build: Build, wish: Wish) -> None:
         self.machine, self.build, self.model = machine, build, wish.model
-        self._wish = wish
+        self.set_by_user = wish.options
         caution = {name: v for name, v in wish.caution.items() if not wish.options.is_set(name)}
         self.asked = wish.options.changed(caution)
         self.draft = None if self.asked.no_drafts else wish.draft
@@ -44,26 +44,24 @@ class Planning:
 
     def whose(self, *names: str) -> str | None:
         """Why one of these options is not ours to choose."""
-        if any(map(self._wish.options.is_set, names)):
+        if any(map(self.set_by_user.is_set, names)):
             return "You chose this."
         return "A load with more failed here." if any(map(self.asked.is_set, names)) else None
 
     def gpu_rooms(self, gpus: Sequence[Gpu]) -> list[int]:
         rooms = [gpu.free - (_SHARED_MARGIN if gpu.shared else _GPU_MARGIN) for gpu in gpus]
         if caps := self.asked.gpu_memory:
-            rooms = [round(cap * GIB) for cap in caps[: len(gpus)]] + rooms[len(caps) :]
+            rooms[: len(caps)] = map(min, rooms, (round(cap * GIB) for cap in caps))
         return [max(0, room) for room in rooms]
 
     def ram_room(self, gpus: Sequence[Gpu] = (), pools: Sequence[Pool] = ()) -> int:
         """What is left of RAM once GPUs that share it have taken these `pools`."""
-        if self.asked.cpu_memory:
-            return round(self.asked.cpu_memory * GIB)
         machine, room = self.machine, self.machine.free_ram
         if machine.is_mac:
             # macOS lets idle apps fill the memory, and compresses them when it is wanted.
             room = max(room, machine.ram - max(_MACOS_KEEPS, machine.ram // 8))
         shared = sum(pool.needed for gpu, pool in zip(gpus, pools, strict=True) if gpu.shared)
-        return max(0, room - shared)
+        return max(0, min(room - shared, round(self.asked.cpu_memory * GIB) or room))
 
     def windows(self) -> list[int]:
         """The windows to try, the usual one first."""
@@ -139,6 +137,12 @@ class Planning:
                     f"Other apps hold {format_bytes(lack)} of the memory that it needs, which "
                     "macOS must compress or swap. Closing some keeps the Mac quick."
                 )
+        for gpu, cap in zip(self.build.gpus, self.set_by_user.gpu_memory, strict=False):
+            if cap * GIB > gpu.free:
+                free = format_bytes(gpu.free)
+                self.warnings.append(
+                    f"--gpu-memory is more than the {free} that {gpu.name} has free."
+                )
         if not self.asked.is_set("cache_ram"):
             spare = max(0, ram.room - ram.needed) // 2 // 10**6
             settled["cache_ram"] = min(self.asked.cache_ram, spare)
@@ -152,11 +156,13 @@ class Planning:
             warnings=tuple(self.warnings),
             packing=self.model.packing,
             sees=self.model.sees,
+            draft_packing=self.draft.packing if self.draft else None,
+            has_gpu=bool(self.build.gpus),
         )
 
     def _shortfall(self, pool: Pool, advice: str) -> str:
         hungry = ("n_gpu_layers", "tensor_split", "ctx_size", "number_type", "batch_size")
-        if flags := [flag_for(name) for name in hungry if self._wish.options.is_set(name)]:
+        if flags := [flag_for(name) for name in hungry if self.set_by_user.is_set(name)]:
             advice = f"Lower {' or '.join(flags)}, or leave the choice to Inglenook."
         return (
             f"It needs {format_bytes(pool.needed)} of {pool.name}, which has "

@@ -83,7 +83,7 @@ class _TorchPlanning(Planning):
 
     def _is_users_choice(self) -> bool:
         names = ("ctx_size", "number_type", "gpu_memory", "cpu_memory", "disk")
-        return any(map(self.asked.is_set, names))
+        return any(map(self.set_by_user.is_set, names))
 
     def _best_fit(self) -> _Fit:
         windows = self.windows()
@@ -189,6 +189,9 @@ class _TorchPlanning(Planning):
             taken = max(0, min(left, room - cache - working))
             pools.append(Pool(gpu.name, taken, cache * bool(taken), working * bool(taken), room))
             left -= taken
+        if 0 < left < weights:  # accelerate keeps room on the GPU to borrow the largest matrix.
+            shape = self.model.shape
+            ram = added(ram, working=shape.vocabulary * shape.width * _BYTES[number_type])
         ram = replace(added(ram, weights=left), room=self.ram_room(self._gpus, pools))
         return _Fit(window, number_type, ram, tuple(pools) if left < weights else (), spilled=left)
 

@@ -15,6 +15,7 @@ from .naming import (
     WEIGHTS,
     WEIGHTS_INDEX,
     is_gguf,
+    is_gguf_model,
     is_projector,
     part_names,
     projector_rank,
@@ -128,7 +129,7 @@ def _ggufs(source: Source, files: Sequence[RemoteFile]) -> list[Variant]:
         raise DownloadError(
             f"{source.file} is a vision projector, not a model. Choose the larger GGUF beside it."
         )
-    firsts = {part_names(file.path)[0] for file in files if _is_gguf_model(file.name)}
+    firsts = {part_names(file.path)[0] for file in files if is_gguf_model(file.name)}
     if source.file:
         firsts = {part_names(source.file)[0]}
     elif source.quantisation:
@@ -150,14 +151,8 @@ def _ggufs(source: Source, files: Sequence[RemoteFile]) -> list[Variant]:
     return found
 
 
-def _is_gguf_model(name: str) -> bool:
-    return (
-        is_gguf(name) and not is_projector(name) and not name.startswith((".", "imatrix", "mtp-"))
-    )
-
-
 def _explain_none(source: Source, files: Sequence[RemoteFile]) -> str:
-    others = sorted({part_names(file.path)[0] for file in files if _is_gguf_model(file.name)})
+    others = sorted({part_names(file.path)[0] for file in files if is_gguf_model(file.name)})
     if source.quantisation and others:
         return (
             f"{source.repository} has no {source.quantisation} file. Choose one of these: "

@@ -1,6 +1,7 @@
 """Make a GGUF file with llama.cpp's own converters and quantiser. The original is only read."""
 
 import os
+import shutil
 import sys
 import threading
 from dataclasses import dataclass, field
@@ -25,13 +26,17 @@ _QUANTISER = "modules.backends.llamacpp.quantize"
 
 @dataclass(frozen=True)
 class Conversion:
-    """`source` is a model folder, a GGUF, an old GGML file, or a peft adapter with its `base`."""
+    """`source` is a model folder, a GGUF, an old GGML file, or a peft adapter with its `base`.
+
+    `projector` is that of a GGUF, if the result would not find it.
+    """
 
     name: str
     source: Path
     target: Path
     number_type: str = NUMBER_TYPES[0]
     base: ModelFile | None = None
+    projector: Path | None = None
     cancel: threading.Event = field(default_factory=threading.Event)
 
 
@@ -78,15 +83,18 @@ class _Steps:
         if old_format(job.source):
             return {self._from_ggml(): job.target.name}
         model = inspect_model(job.source, job.name)
+        made, projector = {}, f"mmproj-{job.target.name}"
         if model.path.is_file():
             if model.number_type.lower() == job.number_type:
                 raise ConvertError(
                     f"{job.name} is a {model.number_type} GGUF already. Load it as it is."
                 )
-            return {self._quantised(model.path): job.target.name}
-        made = {}
+            if job.projector:
+                copy = shutil.copyfile(job.projector, self.scratch / "projector.gguf")
+                made[copy] = projector
+            return made | {self._quantised(model.path): job.target.name}
         if model.sees:
-            made[self._from_folder("projector", "f16", "--mmproj")] = f"mmproj-{job.target.name}"
+            made[self._from_folder("projector", "f16", "--mmproj")] = projector
         if job.number_type in _DIRECT:
             return made | {self._from_folder("model", job.number_type): job.target.name}
         whole = self._from_folder("model", "bf16" if model.number_type == "bfloat16" else "f16")

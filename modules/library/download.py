@@ -17,7 +17,7 @@ from ..core.paths import under
 from ..core.progress import OnProgress, Progress, format_bytes
 from .background import in_background
 from .choosing import RemoteFile, Variant, variants
-from .naming import CONFIG, bare_name, family, folder_name, part_names
+from .naming import CONFIG, bare_name, family, folder_name, is_gguf, part_names
 from .placing import place
 from .source import Source, parse_source
 from .transfer import Read, Transfer, is_copy, size_on_disk
@@ -62,11 +62,14 @@ def download(
     offer: Offer,
     variant: Variant,
     folder: Path,
+    projectors: Path,
     here: Sequence[ModelFile],
     on_progress: OnProgress,
     cancel: threading.Event,
 ) -> Path:
     """The model's path: `folder/org_repo`, a GGUF in `folder`, or one that is `here` already.
+
+    If that one lacks only its projector, this goes in `projectors`.
 
     After a DownloadError or a CancelledError, the same call resumes.
     """
@@ -75,6 +78,14 @@ def download(
     job = _Job(folder, offer.address(variant), offer.read, on_progress, cancel)
     try:
         if copy := next((model for model in here if job.is_same(model, variant)), None):
+            if variant.projector and not copy.projector:
+                job.files(
+                    {
+                        variant.projector: under(
+                            projectors, _projector_name(variant.projector, copy.path)
+                        )
+                    }
+                )
             return copy.path
         if variant.format is ModelFormat.GGUF:
             return job.gguf(variant)
@@ -103,8 +114,10 @@ class _Job:
     _cancel: threading.Event
 
     def is_same(self, model: ModelFile, variant: Variant) -> bool:
-        """Whether the weights are those on the hub, and nothing else of the variant is missing."""
-        if model.format is not variant.format or (variant.projector and not model.projector):
+        """Whether the weights are those on the hub, so that they need not be fetched."""
+        # A projector is paired by name, which Ollama's files do not have.
+        stays_blind = variant.projector and not (model.projector or is_gguf(model.path.name))
+        if model.format is not variant.format or stays_blind:
             return False
         if model.format is ModelFormat.GGUF:
             paths = [model.path.with_name(name) for name in part_names(model.path.name)]
@@ -120,21 +133,22 @@ class _Job:
         return all(is_copy(path, file, self._cancel) for path, file in needed)
 
     def gguf(self, variant: Variant) -> Path:
-        names = {part: part.name for part in variant.files}
-        first = under(self._folder, variant.files[0].name)
+        targets = {part: under(self._folder, part.name) for part in variant.files}
+        first = targets[variant.files[0]]
         if projector := variant.projector:
-            # Many are published under one name, and in our folder the name is what pairs them.
-            paired = family(projector.name) and family(first.name).startswith(
-                family(projector.name)
-            )
-            names[projector] = projector.name if paired else f"mmproj-{bare_name(first.name)}.gguf"
-        targets = {file: under(self._folder, name) for file, name in names.items()}
+            target = under(self._folder, _projector_name(projector, first))
+            if not target.exists():  # Another publisher's copy for the same model serves as well.
+                targets[projector] = target
+        self.files(targets)
+        return first
+
+    def files(self, targets: dict[RemoteFile, Path]) -> None:
+        """The first, which is the one that gets loaded, appears last."""
+        first = next(iter(targets.values()))
         if needed := [file for file, target in targets.items() if not self._is_there(file, target)]:
             with self._staging(first) as staging:
-                # The first part, which is the one that gets loaded, appears last.
-                for part, staged in reversed(self._fetch(needed, staging, first.name).items()):
-                    place(staged, targets[part])
-        return first
+                for file, staged in reversed(self._fetch(needed, staging, first.name).items()):
+                    place(staged, targets[file])
 
     def model_folder(self, files: tuple[RemoteFile, ...], home: Path) -> Path:
         with suppress(OSError):
@@ -176,7 +190,7 @@ class _Job:
     @contextmanager
     def _staging(self, target: Path) -> Iterator[Path]:
         """A hidden folder beside `target`, held by one download and kept until that succeeds."""
-        staging = self._folder / f"{_STAGING}{target.name}"
+        staging = target.with_name(f"{_STAGING}{target.name}")
         staging.mkdir(parents=True, exist_ok=True)
         try:
             with FileLock(staging / "lock", timeout=0.5):
@@ -187,6 +201,12 @@ class _Job:
                 f"{target.name} is being downloaded already. Wait for it."
             ) from None
         shutil.rmtree(staging, ignore_errors=True)
+
+
+def _projector_name(projector: RemoteFile, model: Path) -> str:
+    """Many are published under one name, and in our folders the name is what pairs them."""
+    is_telling = family(projector.name) == family(model.name)
+    return projector.name if is_telling else f"mmproj-{bare_name(model.name)}.gguf"
 
 
 def _is_vital(file: RemoteFile) -> bool:

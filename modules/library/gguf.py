@@ -1,7 +1,9 @@
 """Read a GGUF header in bounded time and memory, stepping over the vocabulary."""
 
+import functools
 import math
 import os
+import re
 import struct
 from collections import Counter
 from collections.abc import Mapping
@@ -26,6 +28,7 @@ _MAX_KEPT_ARRAY = 512
 _READ_AHEAD = 1 << 16
 _LONGEST_TENSOR_ENTRY = 1024
 _LANDMARK = 256
+_RUN, _SHORT = 128, 64
 _TENSOR_ENTRIES = [struct.Struct(f"<4x{n}QIQ") for n in range(_MAX_DIMENSIONS + 1)]
 _U32, _U64 = struct.Struct("<I"), struct.Struct("<Q")
 _STRING, _ARRAY = 8, 9
@@ -81,6 +84,14 @@ def _at_most(limit: int, claimed: int, what: str) -> int:
     if claimed > limit:
         raise ValueError(f"it claims {claimed:,} {what}")
     return claimed
+
+
+@functools.cache
+def _run_of_strings() -> re.Pattern[bytes]:
+    one = b"|".join(
+        b"\\x%02x\\0{7}.{%d}" % (length, length) for length in (*range(4, _SHORT), 3, 2, 1)
+    )
+    return re.compile(b"(?:%b){%d}+" % (one, _RUN), re.DOTALL)
 
 
 class _Reader:
@@ -169,7 +180,17 @@ class _Reader:
         known.add((end - start, self._peek(end - _LANDMARK)))
 
     def _walk(self, count: int) -> None:
-        # Nearly all the time goes here, so the loop makes no call that it can avoid.
+        """Nearly all the time goes here, so a regular expression takes short strings in runs."""
+        for _ in range(count // _RUN):
+            if self._at + _RUN * _SHORT > len(self._data):
+                self._refill(0)
+            if run := _run_of_strings().match(self._data, self._at):
+                self._at = run.end()
+            else:
+                self._step_over(_RUN)
+        self._step_over(count % _RUN)
+
+    def _step_over(self, count: int) -> None:
         data, at, length_at = self._data, self._at, _U64.unpack_from
         last = len(data) - 8
         for _ in range(count):

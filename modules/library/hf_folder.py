@@ -21,6 +21,8 @@ from .signatures import refuse_cut, refuse_cut_archive, refuse_stand_in
 _MAX_JSON_BYTES = 100_000_000
 _WINDOW_KEYS = ("max_position_embeddings", "n_positions", "max_seq_len", "seq_length", "n_ctx")
 _NUMBER_TYPES = {"BF16": "bfloat16", "F16": "float16", "F32": "float32", "F64": "float64"}
+# These early families were often saved as their bare model, whose embedding is also its output.
+_WRITING_CLASSES = r"Causal|LMHead|Generation|Chat|MTModel|(GPT2|Bloom|OPT|GPTNeo|XGLM)Model"
 # GPT-2 and its kin store their attention masks among the weights.
 _NOT_WEIGHTS = (".attn.bias", ".attention.bias", ".masked_bias", ".qzeros", ".scales", ".g_idx")
 
@@ -88,11 +90,7 @@ def _old_packing(folder: Path) -> dict[str, Any]:
 
 def _refuse_unknown(config: dict[str, Any], name: str) -> None:
     kind, classes = config["model_type"], str(config.get("architectures") or "")
-    if (
-        classes
-        and not re.search(r"Causal|LMHead|Generation|Chat", classes)
-        and "auto_map" not in config
-    ):
+    if classes and not re.search(_WRITING_CLASSES, classes) and "auto_map" not in config:
         raise NotAModelError(
             f"{name} is a {kind} model that does not write text. Choose one that does."
         )

@@ -9,9 +9,11 @@ PICKLE = "pytorch_model.bin"
 PICKLE_INDEX = "pytorch_model.bin.index.json"
 ADAPTER_CONFIG = "adapter_config.json"
 
-QUANTISATION = r"(?:UD-)?(?:[IT]?Q\d(?:_[A-Z0-9]{1,3}){0,3}|B?F16|F32|(?:MX|NV)FP4(?:_MOE)?)"
+QUANTISATION = (
+    r"(?:UD-)?(?:[IT]?Q\d(?:_[A-Z0-9]{1,3}){0,3}|(?:B?F|FP)16|FP?32|(?:MX|NV)FP4(?:_MOE)?)"
+)
 _QUANTISATION = re.compile(rf"(?<![a-z0-9]){QUANTISATION}(?![a-z0-9])", re.IGNORECASE)
-_NOT_A_NAME = re.compile(r"mmproj|gguf|model|fp16|-\d{5}-of-\d{5}|[^a-z0-9]")
+_NOT_A_NAME = re.compile(r"mmproj|gguf|model|-\d{5}-of-\d{5}|[^a-z0-9]")
 _PART = re.compile(r"(.+)-\d{5}-of-(?!00000)(\d{5})(\.gguf)", re.IGNORECASE)
 
 
@@ -25,7 +27,7 @@ def is_projector(name: str) -> bool:
 
 def quantisation_in(name: str) -> str | None:
     found: list[str] = _QUANTISATION.findall(name)
-    return found[-1].upper() if found else None
+    return found[-1].upper().replace("FP16", "F16").replace("FP32", "F32") if found else None
 
 
 def bare_name(name: str) -> str:
@@ -42,6 +44,12 @@ def family(name: str) -> str:
 def projector_rank(name: str) -> tuple[int, str]:
     """Lower is better. Every GPU computes in F16, and a smaller projector saves little."""
     return {"F16": 0, "BF16": 1, "Q8_0": 2}.get(quantisation_in(name) or "", 3), name
+
+
+def is_gguf_model(name: str) -> bool:
+    """Projectors, importance matrices and heads for drafting are published as GGUF files too."""
+    is_matrix = "imatrix" in name.lower() and not quantisation_in(name)
+    return is_gguf(name) and not (is_projector(name) or is_matrix or name.startswith((".", "mtp-")))
 
 
 def is_pickle(name: str) -> bool:

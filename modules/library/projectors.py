@@ -8,7 +8,7 @@ from ..core.errors import ModelFileError
 from ..core.models import ModelFile, Projector
 from .gguf import Header
 from .inspection import is_projector_header, whole_header
-from .naming import family, is_gguf, is_projector, projector_rank
+from .naming import family, is_gguf, is_gguf_model, is_projector, projector_rank
 
 # These early kinds state the width of their own encoder, not that of the model they feed.
 _MISSTATING = ("mlp", "mlp_norm", "ldp", "ldpv2", "resampler", "adapter")
@@ -42,7 +42,7 @@ class Pairing:
 
     def __init__(self, shared: Path | None) -> None:
         self._shared = [shared] if shared else []
-        self._ggufs: dict[Path, list[Path]] = {}
+        self._ggufs: dict[tuple[Path, bool], list[Path]] = {}
 
     def find(self, model: ModelFile, *, flat: bool) -> Projector | None:
         """One of the model's family, or a nameless one in a folder that holds only that family."""
@@ -60,23 +60,25 @@ class Pairing:
         own, beside = family(model.path.name), model.path.parent
         # A split model's parts often have a folder of their own, named for their quantisation.
         folders = [beside] if flat or family(beside.name) else [beside, beside.parent]
-        for folder in (*folders, *self._shared):
-            for path in self._in(folder, projectors=True):
-                if (theirs := family(path.name)) and (own.startswith(theirs) or theirs == own):
-                    yield path
+        named = [path for folder in (*folders, *self._shared) for path in self._in(folder, True)]
+        kin = [path for path in named if family(path.name) and own.startswith(family(path.name))]
+        yield from sorted(kin, key=lambda path: -len(family(path.name)))
         for folder in folders:
-            nameless = [path for path in self._in(folder, projectors=True) if not family(path.name)]
-            if nameless and {family(p.name) for p in self._in(folder, projectors=False)} <= {own}:
-                yield from nameless
+            nameless = [path for path in self._in(folder, True) if not family(path.name)]
+            if nameless and {family(path.name) for path in self._in(folder, False)} <= {own}:
+                # Among loose files, only the right width shows that it is this model's.
+                yield from (p for p in nameless if not flat or getattr(self.read(p), "width", 0))
 
-    def _in(self, folder: Path, *, projectors: bool) -> list[Path]:
-        if (key := folder / str(projectors)) not in self._ggufs:
+    def _in(self, folder: Path, projectors: bool) -> list[Path]:
+        """Its projectors, the best first, or else its models."""
+        if (folder, projectors) not in self._ggufs:
             found = []
             with contextlib.suppress(OSError):
+                wanted = is_projector if projectors else is_gguf_model
                 found = [
-                    p
-                    for p in folder.iterdir()
-                    if is_gguf(p.name) and is_projector(p.name) == projectors
+                    path for path in folder.iterdir() if is_gguf(path.name) and wanted(path.name)
                 ]
-            self._ggufs[key] = sorted(found, key=lambda path: projector_rank(path.name))
-        return self._ggufs[key]
+            self._ggufs[folder, projectors] = sorted(
+                found, key=lambda path: projector_rank(path.name)
+            )
+        return self._ggufs[folder, projectors]

@@ -10,10 +10,9 @@ from pathlib import Path
 from ..core.errors import InputError, ModelFileError, NotAModelError, NotFoundError
 from ..core.models import ModelFile, ModelFormat
 from ..core.paths import Paths
-from .gguf import Strides
 from .homes import Candidate, Home, Origin, candidates, other_homes
-from .inspection import inspect_model
-from .naming import folder_name, is_projector, part_names
+from .index import Index
+from .naming import CONFIG, WEIGHTS, family, folder_name, is_gguf, is_projector, part_names
 from .projectors import Pairing
 
 
@@ -31,16 +30,20 @@ class Entry:
 class Shelf:
     """`folder` is where new models go. In our own folders, a model's name is its path below them.
 
-    `projectors` is a folder that holds some for any model.
+    `projectors` is a folder that holds some for any model. `index` is a file for what was read.
     """
 
     def __init__(
-        self, folder: Path, others: Sequence[Home] = (), projectors: Path | None = None
+        self,
+        folder: Path,
+        others: Sequence[Home] = (),
+        projectors: Path | None = None,
+        index: Path | None = None,
     ) -> None:
         self.folder = folder
         self.homes = [Home(Origin.OURS, folder), *others]
         self._projectors = projectors
-        self._strides: Strides = {}
+        self._index = Index(index)
 
     def __contains__(self, name: str) -> bool:
         return name in self._candidates()
@@ -58,6 +61,7 @@ class Shelf:
             except ModelFileError as error:
                 if not is_projector(found.path.name):
                     entries.append(replace(entry, problem=str(error)))
+        self._index.save({entry.path for entry in entries})
         return entries
 
     def find(self, name_or_path: str) -> ModelFile:
@@ -105,8 +109,7 @@ class Shelf:
         listed = {entry.name: entry.model for entry in self.entries()}
         try:
             if path.is_dir() and not path.is_symlink():
-                if inner := [other for other in listed if other.startswith(f"{name}/")]:
-                    raise InputError(f"{name} also holds {inner[0]}. Delete or move that first.")
+                _refuse_if_it_holds_more(name, path)
                 shutil.rmtree(path)
                 return
             for part in (
@@ -118,7 +121,7 @@ class Shelf:
             raise InputError(f"{name} could not be deleted: {error.strerror}.") from None
 
     def _inspect(self, found: Candidate, pairing: Pairing) -> ModelFile:
-        model = inspect_model(found.path, found.name, self._strides)
+        model = self._index.inspect(found.path, found.name)
         if model.format is not ModelFormat.GGUF:
             return model
         if found.home.origin is Origin.OLLAMA:
@@ -163,16 +166,34 @@ def shelf_for(paths: Paths) -> Shelf:
     ours = [] if usual == paths.models else [Home(Origin.OURS, usual)]
     # Path.home raises for a container's user who has none.
     user = Path(os.path.expanduser("~"))  # noqa: PTH111
-    return Shelf(paths.models, [*ours, *other_homes(os.environ, user)], paths.projectors)
+    return Shelf(
+        paths.models,
+        [*ours, *other_homes(os.environ, user)],
+        paths.projectors,
+        paths.data / "shelf-index.json",
+    )
+
+
+def _refuse_if_it_holds_more(name: str, folder: Path) -> None:
+    if not (folder / CONFIG).exists():
+        raise InputError(
+            f"{name} is no model's folder, so it was left alone. Its path is {folder}."
+        )
+    for path in folder.rglob("*"):
+        if is_gguf(path.name) or (path.name == WEIGHTS and path.parent != folder):
+            raise InputError(
+                f"{name} also holds {path.relative_to(folder)}. Delete or move that first."
+            )
 
 
 def _own_projector(name: str, listed: dict[str, ModelFile | None]) -> list[Path]:
-    """The model's projector, if it lies beside it and serves no other."""
-    model = listed.get(name)
-    if not (model and model.projector and model.projector.path.parent == model.path.parent):
+    """The model's projector, if it lies beside it, bears its name and serves no other."""
+    if not ((model := listed.get(name)) and model.projector):
         return []
+    path = model.projector.path
     users = [other for other in listed.values() if other and other.projector == model.projector]
-    return [model.projector.path] if users == [model] else []
+    is_own = path.parent == model.path.parent and family(path.name) == family(model.path.name)
+    return [path] if is_own and users == [model] else []
 
 
 def _own_name(path: Path) -> str:

@@ -37,10 +37,13 @@ def walk(root: Path, *, deep: bool = True) -> Iterator[Path]:
             models = _models_in(folder, files, folder == root)
         except (OSError, ValueError):
             continue
-        yield from models
-        # A model's own subfolders hold its duplicates and components.
-        if deep and folder not in models:
-            waiting += sorted(set(visible) - set(files))
+        folders = sorted(set(visible) - set(files))
+        # A whole model's own subfolders hold its duplicates and components.
+        is_whole = folder in models and folder / CONFIG in files and has_weights(folder)
+        # A stray config or checkpoint does not make a model of a folder that holds other folders.
+        yield from (path for path in models if path != folder or is_whole or not folders)
+        if deep and not is_whole:
+            waiting += folders
 
 
 def _models_in(folder: Path, files: list[Path], is_root: bool) -> list[Path]:

@@ -12,6 +12,8 @@ from ..core.pictures import Picture
 # Twice a phone's longest panorama. No model looks at more than a few megapixels.
 MOST_PIXELS = 130_000_000
 _LONGEST_SIDE = 2048
+# Encoders cut a picture into patches, and fail on one that is thinner than a patch.
+_PATCH = 32
 _PHOTOS = ("JPEG", "MPO", "HEIF", "AVIF")
 _FORMATS = ("JPEG", "PNG", "WEBP", "HEIF", "AVIF", "GIF", "BMP", "TIFF")
 
@@ -48,7 +50,7 @@ def read_picture(data: bytes, name: str) -> Picture:
         image = image.convert("I").point(lambda level: level / 256)
     image = image.convert("RGBA")
     image.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
-    flat = Image.new("RGB", image.size, "white")
+    flat = Image.new("RGB", (max(image.width, _PATCH), max(image.height, _PATCH)), "white")
     flat.paste(image, mask=image)
     saved = io.BytesIO()
     flat.save(saved, "JPEG" if is_photo else "PNG", quality=92, compress_level=3)

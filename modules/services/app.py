@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from ..core.errors import InglenookError, StoreError
+from ..core.errors import ConflictError, InglenookError, StoreError
 from ..core.paths import Paths
 from ..library.convert import convert
 from ..loaders import LOADERS, Loader
@@ -88,6 +88,19 @@ class Services:
         load.outcome.add_done_callback(remember)
         return load
 
+    def switch(self, name: str, *, afresh: bool, replies: Literal["ask", "wait", "stop"]) -> None:
+        """Load from the page, where `replies` says what is to become of any that are running."""
+        file = self.models.find(name)
+        self.models.recipe(
+            file, self.settings.of(file.name)
+        )  # Stop nothing for one that cannot load.
+        running = self.models.replying or any(not job.draft.done for job in self._writings())
+        if running and replies == "ask":
+            raise ConflictError("A reply is still being written.")
+        if replies == "stop":
+            self._stop_replies()
+        self.load(name, afresh=afresh, wait=replies == "wait")
+
     def load_last(self) -> None:
         """It is struck off until it has loaded, so one that hangs the machine is not retried."""
         if name := self._preferences.get(_LAST_MODEL, None):
@@ -124,9 +137,12 @@ class Services:
 
         threading.Thread(target=watch, name="idle timeout", daemon=True).start()
 
-    def stop_replies(self) -> list[Writing]:
+    def _writings(self) -> list[Writing]:
+        return [*self.chat.jobs(), *filter(None, [self.notebook.writing])]
+
+    def _stop_replies(self) -> list[Writing]:
         """Those of the page, which then end as if Stop had been pressed."""
-        jobs = [*self.chat.jobs(), *filter(None, [self.notebook.writing])]
+        jobs = self._writings()
         for job in jobs:
             job.stop()
         for job in jobs:
@@ -135,7 +151,7 @@ class Services:
 
     def stop_work(self) -> None:
         """End every reply, with its text saved, and free the model."""
-        jobs = self.stop_replies()
+        jobs = self._stop_replies()
         self.models.unload()
         for job in jobs:
             job.wait()

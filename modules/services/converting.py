@@ -1,8 +1,9 @@
 """Turning what a user names into a conversion."""
 
+import contextlib
 from pathlib import Path
 
-from ..core.errors import NotFoundError
+from ..core.errors import InputError, NotFoundError
 from ..core.paths import Paths
 from ..library.adapters import find_adapter
 from ..library.convert import Conversion
@@ -34,6 +35,10 @@ def conversion(
         target = paths.models / f"{Path(stem).stem}.gguf"
     else:
         target = paths.models / f"{bare_name(stem)}-{number_type.upper()}.gguf"
+    target, projector = output or target, None
+    with contextlib.suppress(InputError):  # The conversion will say what is wrong with it.
+        if (theirs := shelf.find(name).projector) and theirs.path.parent != target.parent:
+            projector = theirs.path
     return Conversion(
-        name, source, output or target, number_type, shelf.find(base) if base else None
+        name, source, target, number_type, shelf.find(base) if base else None, projector
     )

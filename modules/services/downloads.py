@@ -17,6 +17,7 @@ from ..hardware.guessing import likely_model
 from ..hardware.planning import USUAL_WINDOW
 from ..library.choosing import Variant, usual
 from ..library.download import Offer, download, look_up, unfinished
+from ..library.naming import quantisation_in
 from ..library.source import Source, parse_source
 from ..library.starters import FIRST, FIRST_AS_FOLDER
 from .jobs import Job, Jobs
@@ -61,7 +62,9 @@ class Downloads:
         menu = self.menu(source, cancel)
         folder = self._paths.loras if menu.best.is_adapter else self._paths.models
         here = [entry.model for entry in self._models.shelf.entries() if entry.model]
-        return download(menu.offer, menu.best, folder, here, on_progress, cancel)
+        return download(
+            menu.offer, menu.best, folder, self._paths.projectors, here, on_progress, cancel
+        )
 
     def start(self, text: str) -> None:
         source = parse_source(text)
@@ -79,11 +82,14 @@ class Downloads:
 
     def paused(self) -> list[Source]:
         """Those that were cancelled or cut off, and are not running again."""
-        return list(unfinished(self._paths.models))
+        return list(self._unfinished())
 
     def discard(self, text: str) -> None:
-        if staging := unfinished(self._paths.models).get(parse_source(text)):
+        if staging := self._unfinished().get(parse_source(text)):
             shutil.rmtree(staging, ignore_errors=True)
+
+    def _unfinished(self) -> dict[Source, Path]:
+        return unfinished(self._paths.models) | unfinished(self._paths.loras)
 
     def _first_available(self, job: Job, sources: list[Source]) -> Path:
         try:
@@ -113,10 +119,12 @@ def best_of(plans: dict[Variant, Plan]) -> Variant:
         variant
         for variant in ggufs[ggufs.index(usually) + 1 :]
         if variant.label not in (*_UNQUANTISED, usually.label)
+        and quantisation_in(variant.label)
         and is_roomy(plan := plans[variant])
         and (plan.gpus or variant.size < 2 * GIB)
     ]
-    up_to_usual = ggufs[: ggufs.index(usually) + 1]
+    # What is far smaller is not the same model, but a helper of it.
+    up_to_usual = [each for each in ggufs if usually.size / 4 <= each.size <= usually.size]
     possible = [each for each in up_to_usual if plans[each].verdict is not Verdict.TOO_LARGE]
     # Below three bits a model loses more than sharing it with the CPU costs.
     whole = [
@@ -124,4 +132,4 @@ def best_of(plans: dict[Variant, Plan]) -> Variant:
         for each in possible
         if plans[each].verdict is Verdict.FITS and not re.search("Q[12]", each.label)
     ]
-    return (better or whole or possible or ggufs[:1])[-1]
+    return (better or whole or possible or up_to_usual[:1])[-1]

@@ -1,6 +1,7 @@
 """Getting one model into an engine: survey, plan, try, and step down the ladder if that fails."""
 
 import threading
+import time
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from functools import partial
@@ -19,6 +20,8 @@ from .loaded import LoadedModel
 from .recipe import Recipe
 from .surveys import Surveys
 
+# A message that was waiting for a model needs a moment to reach it, once that has loaded.
+_HANDOVER_SECONDS = 2
 _MENDABLE = (CrashError, OutOfRamError, OutOfGpuMemoryError)
 
 
@@ -116,8 +119,12 @@ class Load:
 
     def _see_off(self, old: "Load") -> None:
         self.progress = Progress(f"Waiting for {old.name} to finish its replies")
-        while old.replying and not self._closed.wait(0.05):
-            pass
+        quiet_since = time.monotonic() - _HANDOVER_SECONDS
+        while not self._closed.wait(0.05):
+            if not old.outcome.done():
+                quiet_since = time.monotonic()
+            elif not old.replying and time.monotonic() - quiet_since >= _HANDOVER_SECONDS:
+                break
         old.close()
         self._replacing, self.machine = None, probe_machine()
 
@@ -135,6 +142,8 @@ class Load:
 
     def _try(self, *, first: bool) -> LoadedModel:
         loader, wish, shop = self.recipe.loader, self.recipe.wish, self._shop
+        if first and not self._lesson.holds(self.machine, Build("")):  # As far as RAM can tell.
+            self._lesson = Lesson()
         hide_gpus = wish.options.cpu or self._lesson.shuns_gpu
         self._plan = None
         engine = self._start(hide_gpus)

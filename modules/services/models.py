@@ -86,8 +86,9 @@ class ModelHost:
 
     def preview(self, file: ModelFile, options: LoadOptions) -> Plan:
         """The plan that `load` would follow, once the model in use has given back its memory."""
-        recipe, machine, model = self.recipe(file, options), self.machine(), self.status().model
-        build = self.surveys.recent(recipe.loader, model.info.placement.gpu_bytes if model else 0)
+        recipe, machine, now = self.recipe(file, options), self.machine(), self.status()
+        held = now.model.info.placement.gpu_bytes if now.model else 0
+        build = self.surveys.recent(recipe.loader, held, loading=bool(now.loading))
         lesson = self.lessons.recall(recipe, machine)
         return recipe.plan(machine, build, lesson if lesson.holds(machine, build) else None)
 

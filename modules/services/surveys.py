@@ -50,10 +50,12 @@ class Surveys:
             builds |= dict.fromkeys(missing, likely_build(machine, ask(*NVIDIA_QUERY)))
         return builds
 
-    def recent(self, loader: Loader, gpu_bytes_held: int) -> Build:
+    def recent(self, loader: Loader, gpu_bytes_held: int, *, loading: bool = False) -> Build:
         """As it would be if our own model gave back the GPU memory that it holds."""
         with self._locks[loader.name]:
             taken, build = self._known.get(loader.name, (0, None))
+            if loading:  # A GPU's free memory says nothing now, so what is found is not kept.
+                return build or _given_back(survey(loader), 2**60)
             moves = build and not gpu_bytes_held and any(not gpu.shared for gpu in build.gpus)
             if build is None or (moves and time.monotonic() - taken > _FRESH_SECONDS):
                 try:

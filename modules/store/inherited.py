@@ -13,7 +13,7 @@ from .presets import Presets
 from .yaml_files import read_settings
 
 # Old versions saved every setting. These were their defaults, which nobody chose.
-_OLD_DEFAULTS = {"n_gpu_layers": (0,), "cache_type": ("fp16",), "parallel": (1,)}
+_OLD_DEFAULTS = {"cache_type": ("fp16",), "parallel": (1,)}
 _OLD_SWITCHES: Mapping[str, Mapping[str, Any]] = {
     "cache_8bit": {"cache_type": "q8_0"},
     "cache_4bit": {"cache_type": "q4_0"},
@@ -101,6 +101,8 @@ def _translated(old: Mapping[str, Any]) -> dict[str, Any]:
         for flag in flags_for(LoadOptions, name)
     }
     options = {names[key]: value for key, value in old.items() if key in names}
+    if old.get("n_gpu_layers") == 0:  # Unlike the newer gpu_layers, whose default is automatic.
+        options["n_gpu_layers"] = old.get("gpu_layers")
     for switch, meaning in _OLD_SWITCHES.items():
         if _is_on(old.get(switch)):
             options |= meaning
@@ -110,6 +112,7 @@ def _translated(old: Mapping[str, Any]) -> dict[str, Any]:
     sliders = [old[key] for key in sorted(old) if re.fullmatch(r"gpu_memory_\d", key)]
     if any(sliders):
         options["gpu_memory"] = [f"{size}MiB" for size in sliders]
+    if sliders:
         options["cpu_memory"] = f"{old.get('cpu_memory') or 0}MiB"
     return {
         name: value

@@ -5,7 +5,6 @@ from typing import Literal
 
 from fastapi import APIRouter
 
-from ..core.errors import ConflictError
 from ..core.progress import Progress, format_bytes
 from ..services.app import Services
 from ..services.loaded import LoadedModel
@@ -18,8 +17,6 @@ class Named:
 
 @dataclass(frozen=True)
 class Switch:
-    """`replies` says what is to become of any that are running."""
-
     name: str
     afresh: bool = False
     replies: Literal["ask", "wait", "stop"] = "ask"
@@ -68,11 +65,7 @@ def model_routes(services: Services) -> APIRouter:
 
     @routes.post("/load")
     def load(switch: Switch) -> None:
-        if switch.replies == "ask" and services.models.replying:
-            raise ConflictError("A reply is still being written.")
-        if switch.replies == "stop":
-            services.stop_replies()
-        services.load(switch.name, afresh=switch.afresh, wait=switch.replies == "wait")
+        services.switch(switch.name, afresh=switch.afresh, replies=switch.replies)
 
     @routes.post("/unload")
     def unload() -> None:

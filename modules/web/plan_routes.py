@@ -74,7 +74,7 @@ def _sliders(file: ModelFile, options: LoadOptions, plan: Plan, loader: Loader) 
     """Each stands where the plan has put it, until the user moves it."""
     longest = max(min(file.trained_window or 2**15, _LONGEST_SLIDER), plan.options.ctx_size)
     ranges = {"ctx_size": Slider(min(256, longest), longest, 256)}
-    if "n_gpu_layers" in loader.options and (plan.gpus or options.is_set("n_gpu_layers")):
+    if "n_gpu_layers" in loader.options and plan.has_gpu:
         ranges["n_gpu_layers"] = Slider(0, len(file.shape.layers) + 1, 1)
     return [
         replace(describe(options, name), slider=slider, value=getattr(plan.options, name))

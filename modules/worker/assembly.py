@@ -36,7 +36,7 @@ class Assembly:
         self._drafter = None
         if options.model_draft and not options.no_drafts:
             plain = options.changed({"parallel": 1, "mmproj": ""})
-            own = replace(order.plan, options=plain, packing=None, sees=False)
+            own = replace(order.plan, options=plain, packing=order.plan.draft_packing, sees=False)
             small = factory(Path(options.model_draft), own, on_progress)
             self._drafter = Drafter(DraftModel(small, backend))
         elif backend.can_draft and not options.no_drafts:

@@ -156,11 +156,12 @@ class Worker:
                 self._wire.send(call, Tokenized(self._backend.look(picture)))
             case Request():
                 self._replies[call] = Reply(command, self._backend, partial(self._emit, call))
-                self._assign(partial(self._scheduler.submit, self._replies[call]))
+                # By the time that a task runs, other adapters may have brought another scheduler.
+                self._assign(lambda: self._scheduler.submit(self._replies[call]))
             case Cancel() if reply := self._replies.get(call):
                 reply.cancelled = True
             case Forget(owner) if self._loaded:
-                self._assign(partial(self._scheduler.forget, owner))
+                self._assign(lambda: self._scheduler.forget(owner))
 
     def _emit(self, call: int, event: Event | InglenookError) -> None:
         if isinstance(event, Finished | InglenookError):

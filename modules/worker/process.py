@@ -22,7 +22,7 @@ _NO_NETWORK = {"HF_HUB_OFFLINE": "1", "USE_HUB_KERNELS": "NO"}
 _MPS_FALLBACK = {"PYTORCH_ENABLE_MPS_FALLBACK": "1"}
 # A prompt's passes each need a little more than the last, and fixed blocks would pile up unused.
 _CUDA_ALLOCATOR = {"PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True"}
-_NO_GPUS = {"CUDA_VISIBLE_DEVICES": "", "GGML_METAL_DEVICES": "0"}
+_NO_GPUS = {"CUDA_VISIBLE_DEVICES": "", "GGML_METAL_DEVICES": "0", "INGLENOOK_HIDE_MPS": "1"}
 _TELLING = ("error:", "assert", "out of memory", "failed")
 
 

@@ -17,6 +17,7 @@ from modules.library.convert import Conversion, convert
 from modules.library.inspection import inspect_model
 from tests import tiny_models
 from tests.backends.opening import close, last_logits, open_path
+from tests.running import wait_until
 
 TOKENS = [1, *range(300, 312)]
 
@@ -83,6 +84,12 @@ def test_changing_adapters_keeps_the_worker_and_never_its_cache(real_services, a
     assert engines[0] is engines[1] is engines[2]
     assert [end.cached_tokens for end in ends] == [0, 0, 99]
     assert ends[0].tokens == ends[2].tokens != ends[1].tokens
+    endless = Sampling(context_shift=True, logit_bias={2: -100})
+    with model.complete((300, 301), endless):
+        load = real_services.models.load(file, LoadOptions(lora=["style"]))
+        wait_until(lambda: "adapters" in load.progress.label)
+        meanwhile = model.complete((300, 301), Sampling(max_new_tokens=1))
+    assert len(list(meanwhile)[-1].tokens) == 1
     with pytest.raises(InputError, match="convert tiny-lora --base"):
         real_services.models.load(file, LoadOptions(lora=[str(adapter)]))
     assert real_services.models.ready().engine is engines[0]

@@ -121,6 +121,9 @@ def test_packed_weights_are_unpacked_to_the_known_ones(llama, settings, old_file
         group = random.permutation(group) if settings.get("desc_act") else group
         layer.weight.data = torch.tensor((levels - zeros[group]) * scales[group]).float().T
         if settings.get("quant_method") == "awq":
+            if name.endswith("down_proj"):
+                stored[name.replace("down_proj", "act.scales")] = 1 + torch.rand(inputs)
+                layer.weight.data /= stored[name.replace("down_proj", "act.scales")]
             parts = {"qweight": pack(interleaved(levels), 4), "qzeros": pack(interleaved(zeros), 4)}
         else:
             less = "checkpoint_format" not in settings

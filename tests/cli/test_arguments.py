@@ -55,6 +55,7 @@ def test_a_command_line_of_2023_starts(tmp_path):
         ("--gpu-memory 10 3584MiB --cpu-memory 8GiB", {"gpu_memory": (10, 3.5), "cpu_memory": 8}),
         ("--no_offload_kqv --streaming-llm", {"no_kv_offload": True, "context_shift": True}),
         ("--pre_layer 30 60 --tfs 0.9 --top-p 0.5", {"top_p": 0.5}),
+        ("--extra-flags '--ctx=1 --jinja'", {}),
         ("--stop —cpu", {"stop": ["—cpu"]}),
     ],
 )
@@ -83,6 +84,7 @@ def test_a_prompt_may_start_with_a_dash(read):
     [
         ("--treads 4", "Did you mean --threads?"),
         ("--cache 4", "--cache-type or --cache-ram or --cache-disk"),
+        ("run —cpuu Hi", "Did you mean --cpu?"),
         ("--zzz", "There is no flag --zzz."),
         ("--repair", "start script"),
         ("--gpu-memory lots", "should be a valid number"),
@@ -94,7 +96,7 @@ def test_an_unknown_flag_gets_a_suggestion(refusal, line, message):
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_cmd_flags_txt_goes_before_what_is_typed(read, tmp_path, encoding):
-    text = "# --share\n\n--threads 3 \\\n--seed 1 --chat # for now\n"
+    text = "# --share\n\n--threads 3 \\\n--seed 1 --chat #it's for now\n"
     text += "—model “my model” --trust-remote-code\n"
     (tmp_path / "CMD_FLAGS.txt").write_text(text, encoding, newline="\r\n")
     settings, remarks, args = read("run --seed 2")

@@ -129,6 +129,19 @@ def test_a_second_card_is_used_only_when_needed_or_asked_for():
     assert len(llama("two cards", "70B", split_mode="none").gpus) == 1
 
 
+def test_a_cap_gives_no_memory_that_is_not_there():
+    plan = llama("one card", "70B", gpu_memory=48)
+    assert plan.options.n_gpu_layers == llama("one card", "70B").options.n_gpu_layers
+    assert "--gpu-memory is more than" in plan.warnings[0]
+    assert torch("container", "8B", cpu_memory=64).verdict is TOO_LARGE
+
+
+def test_what_is_too_large_stays_in_its_file_and_needs_no_gpu():
+    options = llama("M1", "70B", split_mode="tensor").options
+    assert (options.no_repack, options.split_mode) == (True, "layer")
+    assert not llama("M1", "8B").options.no_repack
+
+
 def test_an_explicit_option_wins_with_a_warning():
     plan = llama("one card", "70B", n_gpu_layers=99, ctx_size=4096)
     assert (plan.options.n_gpu_layers, plan.options.ctx_size, plan.verdict) == (81, 4096, TOO_LARGE)

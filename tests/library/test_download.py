@@ -37,7 +37,9 @@ def get(text, folder, on_progress=ignore_progress, cancel=None):
     cancel = cancel or threading.Event()
     offer = look_up(parse_source(text), cancel)
     here = [entry.model for entry in Shelf(folder).entries() if entry.model]
-    return download(offer, usual(offer.variants), folder, here, on_progress, cancel)
+    return download(
+        offer, usual(offer.variants), folder, folder / "mmproj", here, on_progress, cancel
+    )
 
 
 def contents(folder):
@@ -75,6 +77,14 @@ def test_a_projector_comes_once_and_is_paired_with_each_quantisation(hub, tmp_pa
     for text in ("org/gguf", "org/gguf:Q8_0"):
         assert Shelf(tmp_path).find(get(text, tmp_path).name).projector.path.name == "mmproj-m.gguf"
     assert [name for name, _ in hub.downloads if "mmproj" in name] == ["mmproj-F16.gguf"]
+
+
+def test_for_a_model_that_is_here_only_its_projector_is_fetched(hub, tmp_path):
+    hub.repositories["org/gguf:main"]["mmproj-F16.gguf"] = PROJECTOR
+    write(tmp_path, {f"theirs/{NAME}": MODEL})
+    assert get("org/gguf", tmp_path) == tmp_path / "theirs" / NAME
+    assert hub.downloads == [("mmproj-F16.gguf", 0)]
+    assert Shelf(tmp_path, projectors=tmp_path / "mmproj").find(f"theirs/{NAME}").sees
 
 
 def test_search_and_a_hub_without_it(hub):

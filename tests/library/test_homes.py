@@ -123,6 +123,8 @@ def test_deleting_touches_only_our_own_folder(shelf, tmp_path):
         ({"mmproj-model-f16.gguf": 64, "seer-2b-Q8_0.gguf": None}, "mmproj-model-f16.gguf"),
         ({"mmproj-model-f16.gguf": 64, "another.gguf": None}, None),
         ({"mmproj-another-f16.gguf": 64}, None),
+        ({"mmproj-seer-f16.gguf": 64, "mmproj-seer-2b-f32.gguf": 64}, "mmproj-seer-2b-f32.gguf"),
+        ({"mmproj-F16.gguf": 64, "imatrix_theirs.gguf": None}, "mmproj-F16.gguf"),
         ({"mmproj-seer-2b-f16.gguf": 128}, None),
     ],
 )
@@ -134,3 +136,29 @@ def test_a_projector_is_paired_by_name_and_width(tmp_path, files, paired):
         .projector
     )
     assert (found and found.path.name) == paired
+
+
+def test_a_folder_that_holds_other_things_is_no_model_to_delete(tmp_path):
+    write(tmp_path / "work", {"config.json": CONFIG, "notes.txt": b"mine", "Q4/a.gguf": MODEL})
+    write(tmp_path / "voices", {"voice.pth": b"PK"})
+    write(tmp_path / "whole", FOLDER | {"made/b.gguf": MODEL})
+    shelf = Shelf(tmp_path)
+    assert [each.name for each in shelf.entries()] == ["voices", "whole", "work/Q4/a.gguf"]
+    for name, message in [("voices", "left alone"), ("whole", "also holds made/b.gguf")]:
+        with pytest.raises(InputError, match=message):
+            shelf.delete(name)
+
+
+def test_a_header_is_read_again_only_once_its_file_has_changed(tmp_path, monkeypatch):
+    def listed():
+        return Shelf(tmp_path / "models", index=tmp_path / "index").entries()
+
+    write(tmp_path / "models", {"a.gguf": gguf({"llama.block_count": 2})})
+    first = listed()
+    with monkeypatch.context() as patch:
+        patch.delattr("modules.library.index.inspect_model")
+        assert listed() == first
+    (tmp_path / "index").write_text("{cut")
+    assert listed() == first
+    write(tmp_path / "models", {"a.gguf": MODEL[:-1]})
+    assert "incomplete" in listed()[0].problem

@@ -58,7 +58,7 @@ def test_a_picture_arrives_as_a_person_sees_it(data, left, right):
 
 def test_a_large_one_is_scaled_and_an_absurd_one_is_refused_unread():
     image = Image.open(io.BytesIO(read_picture(saved(Image.new("L", (8000, 100))), "it").data))
-    assert image.size == (2048, 26)
+    assert image.size == (2048, 32)
     header = saved(Image.new("L", (8, 8)), "BMP")
     with pytest.raises(InputError, match="130 megapixels"):
         read_picture(header[:18] + (12_000).to_bytes(4, "little") * 2 + header[26:], "it")

@@ -13,7 +13,15 @@ from modules.services.downloads import best_of
 from tests.hardware.samples import MACHINES
 
 # An 8B model's files, in GB.
-SIZES = {"Q2_K": 3.2, "Q3_K_M": 4.0, "Q4_K_M": 4.9, "Q6_K": 6.6, "Q8_0": 8.5, "BF16": 16.1}
+SIZES = {
+    "Q2_K": 3.2,
+    "Q3_K_M": 4.0,
+    "Q4_K_M": 4.9,
+    "Q6_K": 6.6,
+    "Q8_0": 8.5,
+    "fp16": 16.1,
+    "imatrix": 0.01,
+}
 
 
 @pytest.mark.parametrize(

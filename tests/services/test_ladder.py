@@ -10,6 +10,7 @@ import pytest
 
 from modules.core.errors import CrashError, EngineError, LoadError, OutOfGpuMemoryError
 from modules.core.paths import Paths
+from modules.core.plan import Wish
 from modules.core.settings import LoadOptions, Sampling
 from modules.hardware.ladder import MOST_TRIES, Lesson
 from modules.library.inspection import inspect_model
@@ -63,6 +64,11 @@ def test_a_gpu_that_always_fails_gives_way_to_the_cpu(climb, words, layers):
     assert "CPU only" in model.notes[0]
 
 
+def test_a_failed_lock_is_not_taken_for_a_lack_of_memory(climb):
+    words = f"warning: failed to mlock 9-byte buffer: Cannot allocate memory\n{ASSERT}"
+    assert climb((*WITH_FLASH, words))[1][-1].no_flash_attn
+
+
 def test_a_gpu_that_is_fatal_even_to_ask_is_hidden(climb, monkeypatch):
     monkeypatch.setenv("SCRIPTED_GPU", "fatal")
     model, tries = climb()
@@ -114,6 +120,11 @@ def test_a_shortage_is_forgotten_once_there_is_more_memory():
     assert Lesson(short_of_gpu=build.gpus[0].free).holds(machine, build)
     assert not Lesson(short_of_gpu=build.gpus[0].free // 2).holds(machine, build)
     assert not Lesson(short_of_ram=machine.free_ram // 2).holds(machine, build)
+    mac, metal = MACHINES["M2 Pro"]
+    plan = scripted.LOADER.plan(mac, metal, Wish(gguf("8B")))
+    crowded = replace(mac, free_ram=mac.free_ram // 9)
+    lesson = next(Lesson().after(OutOfGpuMemoryError(), LoadOptions(), plan, crowded, metal))
+    assert (lesson.holds(crowded, metal), lesson.holds(mac, metal)) == (True, False)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="macOS does not enforce the limit")

@@ -25,6 +25,8 @@ Llama (8B).gguf$:
 old[.gptq$:
   loader: ExLlamav2_HF
   gpu_memory_0: 10240
+  cpu_memory: 2048
+  gpu_layers: 0
 """
 SETTINGS = """\
 preset: Deterministic
@@ -69,7 +71,9 @@ def test_config_user_yaml(start, tmp_path, encoding):
         assert services.settings.of("mine/llama (8b).gguf") == LoadOptions(
             threads=3, ctx_size=4096, loader="llama.cpp", cache_type="q8_0", tensor_split=(60, 40)
         )
-        assert services.settings.of("old[.gptq") == LoadOptions(gpu_memory=(10,))
+        assert services.settings.of("old[.gptq") == LoadOptions(
+            gpu_memory=(10,), cpu_memory=2, n_gpu_layers=0
+        )
         (remark,) = services.remarks
         assert "Llama (8B).gguf$: batch_size should be a valid integer" in remark
 

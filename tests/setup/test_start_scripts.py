@@ -113,9 +113,9 @@ def test_repair_replaces_both_engines_and_keeps_them_if_it_cannot(checkout):
         (checkout.packages / f"{module}.py").write_text("ORIGIN = 'subtly broken'")
     app = checkout.start("--repair")
     assert (app["torch"], app["llama_cpp"], len(checkout.compiles)) == ("usual", "compiled", 2)
-    shutil.rmtree(checkout.base / "indexes")
-    app = checkout.start("--repair")
-    assert (app["torch"], app["llama_cpp"]) == ("usual", "compiled")
+    checkout.publish_prebuilt("raise ImportError('it is for another machine')")
+    app = checkout.start("--repair=llama.cpp", NO_COMPILER="1")
+    assert app["llama_cpp"] == "compiled"
     assert "stays as it is" in app["said"]
 
 

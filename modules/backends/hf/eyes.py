@@ -33,6 +33,10 @@ class HfEyes:
         self._lock = threading.Lock()
         self._encodings = Encodings[Any](_bytes_in)
 
+    def forget(self) -> None:
+        """An adapter can change the vision encoder too."""
+        self._encodings = Encodings(_bytes_in)
+
     def look(self, picture: Picture) -> Tokens:
         return tuple(picture.tokens(0, self._inputs(picture)["input_ids"].shape[1]))
 
@@ -60,7 +64,6 @@ class HfEyes:
                     text=[self._placeholder],
                     images=[[image]],
                     add_special_tokens=False,
-                    input_data_format="channels_last",
                     return_tensors="pt",
                 )
         except (ValueError, ZeroDivisionError) as error:

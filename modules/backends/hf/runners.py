@@ -59,9 +59,11 @@ def make_backend(
     states = EagerStates(model, eager, kind)
     info = replace(info, can_rewind=plain)
     backend = Backend(info, tokenizer, eager, states, can_draft=plain, adapt=adapt)
-    if processor:
-        return with_eyes(backend, HfEyes(model, processor, eager), cuts_by_position=False)
-    return backend
+    if not processor:
+        return backend
+    eyes = HfEyes(model, processor, eager)
+    backend = replace(backend, adapt=HfAdapters(model, eyes.forget).apply)
+    return with_eyes(backend, eyes, cuts_by_position=False)
 
 
 def _pool_layers(model: PreTrainedModel, layers: list[DynamicLayer]) -> list[Layer]:

@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import importlib.util
+import os
 
 import torch
 
@@ -20,7 +21,8 @@ def survey() -> Build:
     if not torch.backends.mps.is_built():
         return Build(version, features=features)
     # A virtual Mac reports MPS, and then cannot allocate on it.
-    if not (torch.backends.mps.is_available() and _mps_computes_in(torch.float32)):
+    hidden = os.environ.get("INGLENOOK_HIDE_MPS")  # torch has no such switch of its own.
+    if hidden or not (torch.backends.mps.is_available() and _mps_computes_in(torch.float32)):
         return Build(version, "MPS", features=features)
     working_set = torch.mps.recommended_max_memory()
     gpu = Gpu("Apple GPU (MPS)", working_set, working_set, shared=True)

@@ -13,6 +13,7 @@ from ...core.models import Packing
 
 # AWQ keeps the eight numbers of a word in this order.
 _AWQ_ORDER = [0, 4, 1, 5, 2, 6, 3, 7]
+_AFTER_ACTIVATION = ("dense_4h_to_h", "fc_out", "down_proj", "c_proj")
 _PARTS = (".qweight", ".qzeros", ".scales", ".g_idx")
 
 
@@ -32,10 +33,15 @@ def unpacked(
         if name.endswith(".qweight"):
             layer = name.removesuffix(".qweight")
             parts = (stored.get(layer + part) for part in _PARTS)
-            yield (
-                f"{layer}.weight",
-                _weight(packing, *(p if p is None else p.to(device) for p in parts)),
+            weight = _weight(
+                packing, *(part if part is None else part.to(device) for part in parts)
             )
+            # In a block with no gate, AWQ divides the activation by scales that it stores apart.
+            block, _, own = layer.rpartition(".")
+            for activation in ("act", "gelu_impl") if own in _AFTER_ACTIVATION else ():
+                if (scales := stored.get(f"{block}.{activation}.scales")) is not None:
+                    weight = weight / scales.to(weight)
+            yield f"{layer}.weight", weight
         elif not name.endswith(_PARTS):
             yield name, tensor
 

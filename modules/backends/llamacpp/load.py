@@ -134,6 +134,7 @@ def _read_weights(path: Path, options: LoadOptions, on_progress: OnProgress) -> 
     params.progress_callback = llama_cpp.llama_progress_callback(report)
     params.n_gpu_layers, params.split_mode = options.n_gpu_layers, _SPLIT_MODES[options.split_mode]
     params.tensor_split = (ctypes.c_float * llama_cpp.llama_max_devices())(*options.tensor_split)
+    params.use_extra_bufts = not options.no_repack
     overrides = _experts_on_cpu(options.n_cpu_moe)
     params.tensor_buft_overrides = ctypes.addressof(overrides) if options.n_cpu_moe else None
     no_devices = (ctypes.c_void_p * 1)(None)

@@ -34,7 +34,7 @@ class ModelsTab {
       resume: (pressed) => command("downloads", pressed.dataset.name),
       discard: (pressed) => command("downloads/discard", pressed.dataset.name),
       delete: () =>
-        confirm(`Delete ${sheet.name} from the disk, for good?`) &&
+        confirm(`Delete ${sheet.name}, with all its files and its own projector, for good?`) &&
         command("shelf/delete", sheet.name),
       convert: async () => {
         await call("POST", "shelf/convert", { name: sheet.name, number_type: sheet.numberType });
