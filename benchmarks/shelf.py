@@ -93,8 +93,8 @@ def measure_picture(folder: Path) -> None:
             *_, end = model.answer(
                 [Message(Role.USER, question, (picture,))], Sampling(max_new_tokens=1)
             )
-            assert isinstance(end, Finished)
             waits.append(time.perf_counter() - start)
+        assert isinstance(end, Finished)
         print(
             f"{model.loader}, {end.prompt_tokens} tokens: {waits[0]:.1f} s, then {waits[1]:.2f} s"
         )

@@ -67,7 +67,10 @@ class Pairing:
             nameless = [path for path in self._in(folder, True) if not family(path.name)]
             if nameless and {family(path.name) for path in self._in(folder, False)} <= {own}:
                 # Among loose files, only the right width shows that it is this model's.
-                yield from (p for p in nameless if not flat or getattr(self.read(p), "width", 0))
+                yield from filter(self._states_width if flat else None, nameless)
+
+    def _states_width(self, path: Path) -> bool:
+        return bool((projector := self.read(path)) and projector.width)
 
     def _in(self, folder: Path, projectors: bool) -> list[Path]:
         """Its projectors, the best first, or else its models."""

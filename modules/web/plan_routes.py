@@ -9,6 +9,7 @@ from ..core.errors import InglenookError
 from ..core.models import ModelFile
 from ..core.plan import Choice, Plan, Pool, Verdict
 from ..core.settings import LoadOptions, Slider
+from ..library.adapters import adapter_names
 from ..loaders import Loader
 from ..services.app import Services
 from .fields import Field, Kind, describe, read
@@ -57,15 +58,18 @@ def plan_routes(services: Services) -> APIRouter:
             settings.change(file.name, values)
         options = settings.of(file.name).changed(values)
         readers = [loader for loader in models.loaders if file.format in loader.formats]
+        adapters = adapter_names(services.paths.loras)
         try:
             loader = models.recipe(file, options).loader
             planned = models.preview(file, options)
         except InglenookError as error:
-            return Sheet([], _groups(options, readers[0], readers, []), problem=str(error))
+            return Sheet(
+                [], _groups(options, readers[0], readers, [], adapters), problem=str(error)
+            )
         sliders = _sliders(file, options, planned, loader)
         warnings = (planned.refusal,) if planned.refusal else planned.warnings
         outlook = Outlook(planned.verdict, planned.pools, planned.choices, warnings)
-        return Sheet(sliders, _groups(options, loader, readers, sliders), outlook)
+        return Sheet(sliders, _groups(options, loader, readers, sliders, adapters), outlook)
 
     return routes
 
@@ -83,12 +87,18 @@ def _sliders(file: ModelFile, options: LoadOptions, plan: Plan, loader: Loader) 
 
 
 def _groups(
-    options: LoadOptions, loader: Loader, readers: list[Loader], sliders: list[Field]
+    options: LoadOptions,
+    loader: Loader,
+    readers: list[Loader],
+    sliders: list[Field],
+    adapters: list[str],
 ) -> dict[str, list[Field]]:
     """An option that this engine lacks is shown only if it is set, so that it can be cleared."""
 
     def described(name: str) -> Field:
         field = describe(options, name)
+        if name == "lora" and adapters:
+            return replace(field, description=f"One a line, or a path: {', '.join(adapters)}")
         if name != "loader":
             return field
         return replace(field, kind=Kind.CHOICE, choices=("", *(each.name for each in readers)))

@@ -1,6 +1,6 @@
 // The Doctor tab: each check of this machine, the worst first, with its fix.
 
-import { copy, line, make, onActions, onShown, reportingTo } from "./dom.js";
+import { copy, line, make, onActions, onShown, reportingTo, withCode } from "./dom.js";
 import { call } from "./server.js";
 
 const GRADES = { failure: "Failure", warning: "Warning", pass: "Pass" };
@@ -28,9 +28,4 @@ function row({ name, grade, finding, fix }) {
   const element = line(name, withCode(finding), make("span", `badge ${grade}`, GRADES[grade]));
   if (fix) element.firstChild.append(make("span", "fix", withCode(fix)));
   return element;
-}
-
-function withCode(text) {
-  const parts = text.split("`").map((part, at) => (at % 2 ? make("code", "", part) : part));
-  return make("span", "", ...parts);
 }

@@ -94,3 +94,9 @@ export function ask(question, choices) {
     });
   });
 }
+
+// Messages mark a command with backticks.
+export function withCode(text) {
+  const parts = text.split("`").map((part, at) => (at % 2 ? make("code", "", part) : part));
+  return make("span", "", ...parts);
+}

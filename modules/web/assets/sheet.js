@@ -1,6 +1,6 @@
 // One model's sheet in the Models tab: whether it fits, its settings, and the reasons for its plan.
 
-import { fill, make, say } from "./dom.js";
+import { fill, make, say, withCode } from "./dom.js";
 import { Form } from "./form.js";
 import { call } from "./server.js";
 
@@ -69,7 +69,7 @@ export class Sheet {
     fill(this.find(".reasons"), choices, () =>
       choices.flatMap(({ setting, value, reason }) => [
         make("dt", "", `${setting}: ${value}`),
-        make("dd", "quiet", reason),
+        make("dd", "quiet", withCode(reason)),
       ]),
     );
   }
