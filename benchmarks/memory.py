@@ -68,7 +68,7 @@ def main() -> None:
     host = scratch_host()
     if args.device == "cpu":
         for window in (2048, 16_384):
-            measure(host, write_gguf(args.folder, "1B"), 160, ctx_size=window, cpu=True)
+            measure(host, write_gguf(args.folder, "1B"), 2000, ctx_size=window, cpu=True)
             measure(host, write_folder(args.folder, "1B"), 160, ctx_size=window, cpu=True)
         return
     gguf, folder, whole_window = write_gguf(args.folder), write_folder(args.folder), 10**6
