@@ -44,6 +44,11 @@ class Stream:
         if not self._ended:
             self._on_cancel()
 
+    def wait(self, seconds: float) -> bool:
+        """Whether there is something to read, or will be within so long."""
+        with self._changed:
+            return self._changed.wait_for(lambda: bool(self._items) or self._ended, seconds)
+
     def __enter__(self) -> Self:
         return self
 

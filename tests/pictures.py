@@ -4,7 +4,7 @@ import io
 
 from PIL import Image
 
-from modules.prompts.pictures import read_picture
+from modules.core.images import read_picture
 
 
 def saved(image, kind="PNG", **options):

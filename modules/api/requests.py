@@ -5,10 +5,10 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from ..core.errors import InputError
+from ..core.images import from_data_url
 from ..core.pictures import Picture
 from ..core.requests import Message, Role, Tokens
 from ..core.settings import Sampling, explain
-from ..prompts.pictures import from_data_url
 
 # Ignoring these would answer another question than the one asked. Each has its harmless values.
 _UNSUPPORTED: dict[str, tuple[object, ...]] = {

@@ -9,7 +9,7 @@ from starlette.types import Receive, Scope, Send
 
 from ..callbacks import Stream
 from ..core.errors import InglenookError
-from ..core.events import Finished, Text
+from ..core.events import Finished, Text, Thought
 from .requests import Body
 from .shapes import Json, TextShape, error_body
 
@@ -43,15 +43,17 @@ class ReplyResponse(Response):
         self._stream.cancel()
 
     async def _whole(self) -> JSONResponse:
-        parts = []
+        parts, thoughts = [], []
         try:
             async for event in self._stream:
                 if isinstance(event, Text):
                     parts.append(event.text)
+                elif isinstance(event, Thought):
+                    thoughts.append(event.text)
         except InglenookError as error:
             return JSONResponse(error_body(error, partial_text="".join(parts)), error.http_status)
         assert isinstance(event, Finished)
-        return JSONResponse(self._shape.whole("".join(parts), event))
+        return JSONResponse(self._shape.whole("".join(parts), event, "".join(thoughts)))
 
     async def _send_events(self, send: Send) -> None:
         await send({"type": "http.response.start", "status": 200, "headers": _EVENT_HEADERS})
@@ -67,6 +69,8 @@ class ReplyResponse(Response):
             async for event in self._stream:
                 if isinstance(event, Text):
                     yield self._shape.chunk(event.text)
+                elif isinstance(event, Thought):
+                    yield self._shape.thought_chunk(event.text)
                 elif isinstance(event, Finished):
                     yield self._shape.chunk("", event)
                     if self._asked.wants_usage:

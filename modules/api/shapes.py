@@ -24,8 +24,10 @@ class TextShape:
             "model": model,
         }
 
-    def whole(self, text: str, end: Finished) -> Json:
+    def whole(self, text: str, end: Finished, thought: str) -> Json:
         choices = [_choice(self._all(text), end)]
+        if thought:
+            choices[0]["message"]["reasoning_content"] = thought
         return {**self._head, "object": self.whole_object, "choices": choices, "usage": usage(end)}
 
     def opening(self) -> list[Json]:
@@ -33,6 +35,9 @@ class TextShape:
 
     def chunk(self, text: str, end: Finished | None = None) -> Json:
         return self._chunk_of([_choice(self._part(text), end)])
+
+    def thought_chunk(self, text: str) -> Json:
+        return self._chunk_of([_choice({"delta": {"reasoning_content": text}}, None)])
 
     def usage_chunk(self, end: Finished) -> Json:
         return {**self._chunk_of([]), "usage": usage(end)}

@@ -57,6 +57,7 @@ def build_parser() -> Parser:
     server.add_argument(
         "--settings", type=Path, metavar="FILE", help="Read this in place of settings.yaml."
     )
+    server.add_argument("--character", metavar="NAME", help="Start new chats with this character.")
 
     run = commands.add_parser(
         "run", usage="inglenook run --model MODEL [flags] [PROMPT]", help="Print one reply."
@@ -102,6 +103,7 @@ def build_parser() -> Parser:
             help="Make a GGUF, or a smaller one.",
         )
     )
+    _add_moving(commands.add_parser)
     for command in (bench, doctor, models, inspect):
         command.add_argument("--json", action="store_true", default=False, help="Print JSON.")
 
@@ -125,6 +127,30 @@ def paths_from(args: argparse.Namespace) -> Paths:
 def given(args: argparse.Namespace, settings: type[Settings]) -> dict[str, Any]:
     """The fields of `settings` that flags have set."""
     return {name: value for name, value in vars(args).items() if name in settings.model_fields}
+
+
+def _add_moving(add_command: Callable[..., argparse.ArgumentParser]) -> None:
+    taking = add_command(
+        "import", usage="inglenook import PATH...", help="Take in chats, characters and presets."
+    )
+    taking.add_argument(
+        "paths", nargs="+", type=Path, help="Files or folders, which stay as they are."
+    )
+    taking.set_defaults(command="import_")  # The name of its module.
+    giving = add_command(
+        "export",
+        usage="inglenook export [--chat ID] --output FILE",
+        help="Write all chats, characters and notebooks to one file.",
+    )
+    giving.add_argument(
+        "--output", required=True, type=Path, metavar="FILE", help="The file to write."
+    )
+    giving.add_argument(
+        "--chat",
+        default="",
+        metavar="ID",
+        help="Only this chat, as Markdown. Its address has the id.",
+    )
 
 
 def _add_download(download: argparse.ArgumentParser) -> None:

@@ -20,7 +20,7 @@ def open_services(args: argparse.Namespace, sampling: Mapping[str, Any]) -> Iter
     options = given(args, LoadOptions)
     if "loader" in options:
         options["loader"] = loader_named(options["loader"]).name
-    flags = Flags(options, sampling, vars(args).get("settings"))
+    flags = Flags(options, sampling, vars(args).get("settings"), vars(args).get("character", ""))
     with contextlib.closing(
         Services(paths_from(args), flags, guest=bool(args.command))
     ) as services:

@@ -44,7 +44,6 @@ OLD_FLAGS: dict[str, Old] = {
     **_each("chat-buttons", Old("each message has its own buttons")),
     **_each("no-stream", Old("the page always streams; an API request chooses with `stream`")),
     **_each("model-menu", Old("choose a model in the Models tab, or with --model")),
-    **_each("character", Old("Inglenook has no characters", 1)),
     **_each("extensions", Old("Inglenook loads no extensions", "some")),
     **_each("auto-devices low-vram", Old(_PLANNED)),
     **_each("pre-layer", Old("--gpu-memory limits what goes on the GPU", "some")),

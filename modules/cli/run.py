@@ -9,13 +9,13 @@ from pathlib import Path
 
 from ..callbacks import Stream
 from ..core.errors import InputError
-from ..core.events import Finished, Reading, StopReason, Text
+from ..core.events import Finished, Reading, StopReason, Text, Thought
+from ..core.images import read_picture
 from ..core.pictures import Picture
 from ..core.progress import Progress
 from ..core.requests import Message, Role
 from ..core.settings import Sampling
 from ..core.text import decode_text
-from ..prompts.pictures import read_picture
 from ..store.presets import DEFAULT_PRESET
 from .loading import named_model
 from .sampling import sampling_flags
@@ -65,6 +65,8 @@ def _print(stream: Stream) -> None:
                 reading.close()
                 if isinstance(event, Text):
                     print(event.text, end="", flush=True)
+                elif isinstance(event, Thought):
+                    print(event.text, end="", file=sys.stderr, flush=True)
         finally:
             print(flush=True)
     assert isinstance(event, Finished)

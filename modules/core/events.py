@@ -1,4 +1,4 @@
-"""What a reply is made of: any number of Reading and Text events, then one Finished."""
+"""What a reply is made of: any number of Reading, Thought and Text events, then one Finished."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -17,6 +17,13 @@ class Reading:
 @dataclass(frozen=True)
 class Text:
     """More of the reply. It is never empty, and never taken back."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Thought:
+    """More of the reasoning that comes before the reply."""
 
     text: str
 
@@ -43,4 +50,4 @@ class Finished:
     drafted_tokens: int = 0
 
 
-Event = Reading | Text | Finished
+Event = Reading | Thought | Text | Finished

@@ -36,6 +36,10 @@ class Paths:
     def projectors(self) -> Path:
         return self.data / "mmproj"
 
+    @property
+    def template_folders(self) -> tuple[Path, ...]:
+        return self.root / "instruction-templates", self.data / "instruction-templates"
+
     def own_file(self, name: str) -> Path | None:
         """A file that text-generation-webui kept in user_data/, and before that at its root."""
         return next((path for path in (self.data / name, self.root / name) if path.is_file()), None)

@@ -22,9 +22,25 @@ class Role(StrEnum):
 
 @dataclass(frozen=True)
 class Message:
+    """A `pinned` one stays in the prompt when the turns around it are left out."""
+
     role: Role
     text: str
     pictures: tuple[Picture, ...] = ()
+    pinned: bool = False
+
+
+@dataclass(frozen=True)
+class Thinking:
+    """How a model sets its reasoning apart. `begun` says that the prompt has opened it.
+
+    The answer may start with one of the `preambles`, which is no part of it.
+    """
+
+    opening: str
+    closing: str
+    preambles: tuple[str, ...] = ()
+    begun: bool = False
 
 
 @dataclass(frozen=True)
@@ -47,6 +63,7 @@ class Request:
         once they have been shifted.
     `read_only`: just read the prompt, when there is nothing else to do.
     `pictures`: those whose tokens are in the prompt.
+    `reveal`: control tokens that are to show in the text, as marks and stop strings must.
     """
 
     prompt: Tokens
@@ -57,6 +74,8 @@ class Request:
     owner: str = ""
     read_only: bool = False
     pictures: tuple[Picture, ...] = ()
+    thinking: Thinking | None = None
+    reveal: tuple[str, ...] = ()
 
 
 def shared_prefix(first: Sequence[int], second: Sequence[int]) -> int:

@@ -1,4 +1,4 @@
-"""Reading text as people's tools really save it."""
+"""Text as people's tools really save it, and as it comes in pieces."""
 
 import codecs
 
@@ -12,9 +12,17 @@ def decode_text(data: bytes) -> str:
             text = data.decode("utf-8-sig")
         except UnicodeDecodeError:
             text = data.decode("cp1252", "replace")
-    return text.replace("\r\n", "\n")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def well_formed(text: str) -> str:
     """JSON and shells can deliver half a surrogate pair, which no tokenizer or database takes."""
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def start_of_open_match(text: str, mark: str) -> int:
+    """Where the longest end of `text` that could still grow into `mark` begins."""
+    at = text.find(mark[0], max(0, len(text) - len(mark) + 1))
+    while at >= 0 and not mark.startswith(text[at:]):
+        at = text.find(mark[0], at + 1)
+    return at if at >= 0 else len(text)

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterable
 
 from ..core.errors import InglenookError
-from ..core.events import Event, Finished, Reading, StopReason, Text
+from ..core.events import Event, Finished, Reading, StopReason
 from ..core.models import ModelInfo
 from ..core.pictures import FIRST_PICTURE_TOKEN
 from ..core.requests import Request
@@ -38,9 +38,14 @@ class Reply:
         self._limit, self._at_limit = _limit(request, info)
         self._end_tokens = info.vocabulary.end_tokens
         self._piece = backend.tokenizer.piece
+        self._revealed = {
+            backend.tokenizer.encode(text, literal=False)[-1]: text.encode()
+            for text in request.reveal
+        }
         self._sampler = Sampler(sampling, info.vocabulary.size)
         self._text = TextStream(
             sampling.stop,
+            request.thinking,
             drop_first_space=info.vocabulary.space_first
             and (request.new_text or info.encoder_decoder),
         )
@@ -71,8 +76,8 @@ class Reply:
         if token in self._end_tokens:
             self.finish(StopReason.END)
             return
-        self._say(self._text.feed(self._piece(token)))
-        if self._text.stopped:
+        self._say(self._text.feed(self._revealed.get(token) or self._piece(token)))
+        if self._text.stopped_by:
             self.finish(StopReason.STOP_STRING)
         elif not self.tokens_left:
             self.finish(self._at_limit)
@@ -100,9 +105,9 @@ class Reply:
         self._say(self._text.flush())
         self._emit(outcome)
 
-    def _say(self, text: str) -> None:
-        if text:
-            self._emit(Text(text))
+    def _say(self, events: Iterable[Event]) -> None:
+        for event in events:
+            self._emit(event)
 
 
 def as_text(tokens: Iterable[int]) -> str:

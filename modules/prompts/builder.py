@@ -1,14 +1,22 @@
 """The one way from text or messages to the tokens that a model reads."""
 
+import functools
+import re
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 from ..core.errors import InputError, TemplateError
 from ..core.models import ModelInfo
 from ..core.pictures import Picture
-from ..core.requests import Message, Role, Span, Tokens
+from ..core.requests import Message, Role, Span, Thinking, Tokens
+from ..core.templates import ALPACA, BARE
 from ..core.text import well_formed
+from ..core.thinking import carry_on
 from .control import ControlTokens
-from .template import BARE_SOURCE, DEFAULT_SOURCE, DEFAULT_STOPS, ChatTemplate
+from .script import cue, instruction, next_speakers, script
+from .template import ChatTemplate
+from .turn import Turn
 
 NO_EYES = (
     "This model takes no pictures. Load one that is marked vision in the Models tab. A GGUF also "
@@ -17,10 +25,25 @@ NO_EYES = (
 # A noncharacter, like the mark on typed control tokens.
 _PICTURE_MARK = "\ufdd1"
 _PICTURES_KEPT = 500
+_TYPED = ("start", "thought", "user", "character", "command")
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """`stops` end the turn that it asks for, and `thinking` marks that turn's reasoning."""
+
+    marked: str
+    stops: tuple[str, ...]
+    thinking: Thinking | None
+
+    @property
+    def text(self) -> str:
+        pictured = re.sub(f"{_PICTURE_MARK}\\d+{_PICTURE_MARK}", "[picture]", self.marked)
+        return ControlTokens.unmarked(pictured)
 
 
 class PromptBuilder:
-    """`note` tells the user when the template is not the model's own; `stops` then end a turn."""
+    """`note` tells the user when the model's own template cannot be used."""
 
     def __init__(
         self,
@@ -32,8 +55,9 @@ class PromptBuilder:
         self._tokenize = tokenize
         self._look = look
         self._seen: dict[int, Tokens] = {}
-        self._control = ControlTokens(info.vocabulary.control)
-        self._template, self.stops, self.note = _choose_template(info)
+        self.control = ControlTokens(info.vocabulary.control)
+        self._compile = functools.lru_cache(8)(lambda text: ChatTemplate(text, info.vocabulary))
+        self.source, self.note = self._usual_template()
 
     def text(self, text: str) -> Tokens:
         """Raw text, in which control tokens do control. With none, the model starts freely."""
@@ -41,22 +65,41 @@ class PromptBuilder:
             self._tokenize([Span(well_formed(text) or self._info.vocabulary.bos_text)])
         )
 
-    def chat(self, messages: Sequence[Message]) -> Tokens:
-        pictures = {picture.key: picture for message in messages for picture in message.pictures}
-        safe = [Message(message.role, self._marked(message)) for message in messages]
+    def count(self, text: str) -> int:
+        return len(self._tokenize([Span(well_formed(text), literal=True)]))
+
+    def template(self, source: str = "") -> ChatTemplate:
         try:
-            prompt = self._template.render(safe)
+            return self._compile(source or self.source)
         except TemplateError as error:
-            raise TemplateError(
-                f"The model's chat template refused this conversation: {error}. "
-                "Start a new chat, or use the notebook."
-            ) from None
+            raise TemplateError(f"The chosen template cannot be used: {error}.") from None
+
+    def write(self, messages: Sequence[Message], turn: Turn = Turn()) -> Prompt:
+        safe = [replace(each, text=self._marked(each), pictures=()) for each in messages]
+        typed: dict[str, Any] = {name: self._safe(getattr(turn, name)) for name in _TYPED}
+        turn = replace(turn, **typed)
+        if turn.mode == "chat":
+            return Prompt(script(safe, turn) + cue(turn), next_speakers(turn), _after_cue(turn))
+        template = self.template(turn.template)
+        if turn.mode == "chat-instruct":
+            asked = [Message(Role.USER, instruction(safe, turn))]
+            opened = _render(template, asked, replace(turn, speaker=Role.ASSISTANT))
+            text, _ = carry_on(opened, template.marks, "", cue(turn))
+            return Prompt(text, template.stops + next_speakers(turn), _after_cue(turn))
+        opened = _render(template, safe, turn)
+        if turn.speaker is Role.USER:
+            return Prompt(opened + turn.start, template.stops, None)
+        text, thinking = carry_on(opened, template.marks, turn.thought, turn.start)
+        return Prompt(text, template.stops, thinking)
+
+    def chat(self, messages: Sequence[Message], turn: Turn = Turn()) -> Tokens:
+        pictures = {picture.key: picture for message in messages for picture in message.pictures}
         tokens: Tokens = ()
-        for at, piece in enumerate(prompt.split(_PICTURE_MARK)):
+        for at, piece in enumerate(self.write(messages, turn).marked.split(_PICTURE_MARK)):
             tokens += (
                 self.picture(pictures[int(piece)])
                 if at % 2
-                else self._tokenize(self._control.spans(piece))
+                else self._tokenize(self.control.spans(piece))
             )
         return self._framed(tokens)
 
@@ -72,7 +115,10 @@ class PromptBuilder:
     def _marked(self, message: Message) -> str:
         """Its text, after a mark for each picture, which passes through any template."""
         marks = "".join(f"{_PICTURE_MARK}{each.key}{_PICTURE_MARK}" for each in message.pictures)
-        return marks + self._control.disarm(well_formed(message.text).replace(_PICTURE_MARK, ""))
+        return marks + self._safe(message.text)
+
+    def _safe(self, typed: str) -> str:
+        return self.control.disarm(well_formed(typed).replace(_PICTURE_MARK, ""))
 
     def _framed(self, tokens: Tokens) -> Tokens:
         """Add the tokens that the model expects around a prompt, unless they are already there."""
@@ -82,19 +128,30 @@ class PromptBuilder:
         # A decoder would take a closing token to mean that there is nothing left to write.
         return tokens + vocabulary.closing if self._info.encoder_decoder else tokens
 
+    def _usual_template(self) -> tuple[str, str | None]:
+        reason = "This model has no chat template"
+        if own := self._info.chat_template:
+            try:
+                self._compile(own)
+            except TemplateError as error:
+                reason = f"This model's chat template does not work ({error})"
+            else:
+                return own, None
+        if self._info.encoder_decoder:
+            return BARE, f"{reason}, so it gets the bare text of the messages."
+        return ALPACA, f"{reason}, so chats use the Alpaca format."
 
-def _choose_template(info: ModelInfo) -> tuple[ChatTemplate, tuple[str, ...], str | None]:
-    reason = "This model has no chat template"
-    if info.chat_template:
-        try:
-            own = ChatTemplate(info.chat_template, info.vocabulary)
-            own.render([Message(Role.USER, "Hello")])
-        except TemplateError as error:
-            reason = f"This model's chat template does not work ({error})"
-        else:
-            return own, (), None
-    if info.encoder_decoder:
-        note = f"{reason}, so it gets the bare text of the messages."
-        return ChatTemplate(BARE_SOURCE, info.vocabulary), (), note
-    note = f"{reason}, so chats use the Alpaca format."
-    return ChatTemplate(DEFAULT_SOURCE, info.vocabulary), DEFAULT_STOPS, note
+
+def _render(template: ChatTemplate, messages: Sequence[Message], turn: Turn) -> str:
+    try:
+        return template.render(messages, turn)
+    except TemplateError as error:
+        raise TemplateError(
+            f"The chat template refused this conversation: {error}. "
+            "Choose another in the chat's settings, or use the notebook."
+        ) from None
+
+
+def _after_cue(turn: Turn) -> Thinking | None:
+    """The space after `Name:` is no part of the reply."""
+    return None if turn.start else Thinking("<think>", "</think>", (" ",))

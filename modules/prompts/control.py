@@ -20,6 +20,13 @@ class ControlTokens:
         # Marking every character also breaks a control token that hides inside a longer one.
         return self._pattern.sub(lambda typed: _MARK + _MARK.join(typed[0]), text)
 
+    def within(self, texts: Iterable[str]) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(each for text in texts for each in self._pattern.findall(text)))
+
+    @staticmethod
+    def unmarked(prompt: str) -> str:
+        return prompt.replace(_MARK, "")
+
     def spans(self, prompt: str) -> list[Span]:
         """Only the stretch between two real control tokens that holds a typed one is literal.
 
@@ -28,7 +35,7 @@ class ControlTokens:
         spans, ordinary = [], ""
         for stretch in self._pattern.split(prompt):
             if _MARK in stretch:
-                spans += [Span(ordinary), Span(stretch.replace(_MARK, ""), literal=True)]
+                spans += [Span(ordinary), Span(self.unmarked(stretch), literal=True)]
                 ordinary = ""
             else:
                 ordinary += stretch

@@ -6,8 +6,11 @@ from collections.abc import Iterator, Sequence
 from ..core.requests import Message, Role
 
 
-def restatements(messages: Sequence[Message]) -> Iterator[list[Message]]:
+def restatements(messages: Sequence[Message], *, plainest: bool) -> Iterator[list[Message]]:
     """The conversation, then ever plainer versions of it. Each keeps all the text, in order."""
+    if plainest:  # For a template that knows only one turn.
+        yield [Message(Role.USER, "\n\n".join(f"{m.role}: {m.text}" for m in messages))]
+        return
     yield list(messages)
     leading = list(itertools.takewhile(lambda message: message.role is Role.SYSTEM, messages))
     rest = _systems_as_users(messages[len(leading) :])

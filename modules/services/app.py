@@ -12,14 +12,18 @@ from ..core.errors import ConflictError, InglenookError, StoreError
 from ..core.paths import Paths
 from ..library.convert import convert
 from ..loaders import LOADERS, Loader
-from ..store.chats import ChatStore
+from ..store.characters import CharacterStore
 from ..store.database import Database
-from ..store.files import FileStore
-from ..store.inherited import InheritedOptions, inherited_sampling
+from ..store.inherited import Inherited, InheritedOptions, inherited_settings
 from ..store.notebook import NotebookStore
 from ..store.preferences import PreferenceStore
 from ..store.presets import Presets
+from ..store.templates import Templates
+from .archives import Archives
+from .briefing import Briefer
+from .characters import CharacterService
 from .chat import ChatService
+from .chat_list import ChatList
 from .choices import SamplingChoices
 from .converting import conversion
 from .downloads import Downloads
@@ -28,7 +32,9 @@ from .load import Load
 from .loaded import LoadedModel
 from .model_settings import ModelSettings
 from .models import ModelHost
+from .moving import Moving
 from .notebook import NotebookService
+from .replies import Replies
 from .writing import Writing
 
 _LAST_MODEL = "last model"
@@ -41,6 +47,7 @@ class Flags:
     load: Mapping[str, Any] = field(default_factory=dict)
     sampling: Mapping[str, Any] = field(default_factory=dict)
     settings_file: Path | None = None
+    character: str = ""
 
 
 class Services:
@@ -55,11 +62,11 @@ class Services:
         guest: bool = False,
     ) -> None:
         presets = Presets(paths.preset_folders)
-        sampling, remarks = (
-            ({}, []) if guest else inherited_sampling(paths, flags.settings_file, presets)
+        inherited = (
+            Inherited() if guest else inherited_settings(paths, flags.settings_file, presets)
         )
         options = InheritedOptions(paths)
-        self.remarks = [*remarks, *options.remarks]
+        self.remarks = [*inherited.remarks, *options.remarks]
         self.paths = paths
         self._database = database = Database(paths.database, guest=guest)
         self._preferences = preferences = PreferenceStore(database)
@@ -69,9 +76,23 @@ class Services:
         self.settings = ModelSettings(preferences, options, flags.load)
         self.jobs = Jobs()
         self.downloads = Downloads(paths, models, self.jobs)
-        self.choices = SamplingChoices(preferences, presets, flags.sampling, sampling)
-        self.chat = ChatService(ChatStore(database), FileStore(database), models, self.choices)
+        self.choices = SamplingChoices(preferences, presets, flags.sampling, inherited.sampling)
         self.notebook = NotebookService(NotebookStore(database), models, self.choices)
+
+        self.characters = CharacterService(CharacterStore(database), preferences, inherited.persona)
+        self.archives = archives = Archives(database)
+        templates = Templates(paths.template_folders)
+        self.briefer = briefer = Briefer(archives, self.characters, templates, self.choices)
+        self.replies = replies = Replies(archives, briefer)
+        usual = inherited.setup | self._playing(inherited.character), self._playing(flags.character)
+        self.chats = ChatList(archives, briefer, replies, models, preferences, *usual)
+        self.chat = ChatService(archives, self.chats, briefer, replies, models)
+        self.moving = Moving(archives.saved, self.characters, presets, templates)
+        if not guest:
+            with contextlib.suppress(
+                StoreError
+            ):  # A full disk must not keep chats from being read.
+                self.chats.sweep()
 
     def load(self, name_or_path: str, *, afresh: bool = False, wait: bool = False) -> Load:
         """`afresh` forgets what earlier failures taught, and so tries the fastest settings."""
@@ -137,8 +158,15 @@ class Services:
 
         threading.Thread(target=watch, name="idle timeout", daemon=True).start()
 
+    def _playing(self, name: str) -> dict[str, str]:
+        if character := self.characters.store.named(name):
+            return {"character": character}
+        if name:
+            self.remarks.append(f"There is no character {name!r} yet. `import` takes in its file.")
+        return {}
+
     def _writings(self) -> list[Writing]:
-        return [*self.chat.jobs(), *filter(None, [self.notebook.writing])]
+        return [*self.replies.jobs().values(), *filter(None, [self.notebook.writing])]
 
     def _stop_replies(self) -> list[Writing]:
         """Those of the page, which then end as if Stop had been pressed."""
@@ -160,6 +188,7 @@ class Services:
         self._closing.set()
         self.stop_work()
         self.jobs.close()
+        self.archives.close()
         self._database.close()
 
     def _remember(self, name: str | None) -> None:

@@ -1,38 +1,58 @@
 """Chatting: a message is stored before the model sees it, and its reply as it is written."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ..callbacks import Stream
 from ..core.errors import InputError
-from ..core.events import StopReason
-from ..core.pictures import Picture
-from ..core.requests import UNSAVED, Message, Request, Role
+from ..core.requests import Role
+from ..core.settings import Sampling
 from ..core.text import well_formed
 from ..prompts.builder import NO_EYES
-from ..prompts.pictures import read_picture
-from ..store.chats import Attachment, ChatStore, Receipt, StoredMessage
-from ..store.files import FileStore
-from .choices import SamplingChoices
+from ..store.messages import Stretch
+from ..store.records import Attachment, StoredMessage
+from .archives import Archives
+from .briefing import Briefer
+from .chat_list import ChatList
+from .composing import Composing, check_sizes
 from .load import Load
-from .loaded import LoadedModel
 from .models import ModelHost
-from .writing import Draft, Writing
+from .replies import Replies, as_drafted
 
 
 class ChatService:
     def __init__(
-        self, store: ChatStore, files: FileStore, models: ModelHost, choices: SamplingChoices
+        self,
+        archives: Archives,
+        chats: ChatList,
+        briefer: Briefer,
+        replies: Replies,
+        models: ModelHost,
     ) -> None:
-        self.store = store
-        self.files = files
+        self.composing = Composing(archives, briefer, models)
+        self._archives = archives
+        self._chats = chats
+        self._briefer = briefer
+        self._replies = replies
         self._models = models
-        self._choices = choices
-        self._writing: dict[int, tuple[str, Writing]] = {}
 
-    def attach(self, data: bytes, name: str) -> Attachment:
-        self.files.sweep()
-        return Attachment(self.files.add(read_picture(data, name).data), well_formed(name))
+    def read(
+        self, chat: str, count: int | None = None, since: int | None = None
+    ) -> tuple[Stretch, set[int]]:
+        """The end of the branch that is shown, and the replies that are still being written."""
+        # Taken first, so that a reply which ends now is not missed.
+        jobs = {reply: job for (_, reply), job in self._replies.jobs(chat).items()}
+        shown, writing = self._archives.of(chat).messages.shown(chat, count, since), set()
+        for at, message in enumerate(shown.messages):
+            if job := jobs.get(message.id):
+                draft = job.draft
+                # A reply that could not be stored is still shown, so that it can be copied.
+                if not draft.done or draft.problem:
+                    shown.messages[at] = as_drafted(message, draft)
+                else:
+                    shown.messages[at] = self._archives.of(chat).messages.get(chat, message.id)
+                writing |= set() if draft.done else {message.id}
+        return shown, writing
 
     def send(
         self,
@@ -40,123 +60,93 @@ class ChatService:
         parent: int | None,
         text: str,
         attachments: Sequence[Attachment] = (),
+        start: str = "",
     ) -> tuple[str, int]:
         """Answer `text`, which follows the message that the sender saw last.
 
-        If another tab has moved on since, the two become branches. Returns the chat and the reply.
+        If another tab has moved on since, the two become branches. The reply begins with `start`.
+        Returns the chat and the reply.
         """
         if not (text.strip() or attachments):
             raise InputError("The message is empty. Type something first.")
-        load = self._models.expect()
-        if self._pictures(attachments) and not load.recipe.wish.model.sees:
+        load, attachments = self._models.expect(), self.composing.counted(chat, attachments)
+        if any(each.kind == "picture" for each in attachments) and not load.recipe.wish.model.sees:
             raise InputError(NO_EYES)
-        chat, reply = self.store.add_turn(chat, parent, well_formed(text), attachments)
-        self._write(load, chat, reply)
-        return chat, reply
+        if model := self._models.status().model:
+            check_sizes(attachments, model.info.window)
+        if chat is None:
+            chat = self._chats.new()
+            parent = self._archives.saved.chats.get(chat).head
+        asked = StoredMessage(Role.USER, well_formed(text), attachments=tuple(attachments))
+        return chat, self._reply(load, chat, parent, [asked], start)
 
-    def read_ahead(
+    def regenerate(self, chat: str, message: int, start: str = "", *, same: bool = False) -> int:
+        """Another version of a reply, or a reply to a user's message.
+
+        With `same`, by the settings and seed on its receipt.
+        """
+        load, old = self._models.expect(), self._archives.of(chat).messages.get(chat, message)
+        sampling = None
+        if same and (receipt := old.receipt):
+            seed = {} if receipt.seed is None else {"seed": receipt.seed}
+            sampling = Sampling().changed(receipt.sampling | seed)
+        self._replies.stop_all(chat)  # The new branch would hide them, and with them their Stop.
+        parent = old.parent if old.role is Role.ASSISTANT else old.id
+        return self._reply(load, chat, parent, [], start, sampling)
+
+    def carry_on(self, chat: str, reply: int) -> None:
+        """The same message grows."""
+        archive, load = self._archives.of(chat), self._models.expect()
+        message, stored = archive.messages.get(chat, reply), archive.chats.get(chat)
+        if message.role is not Role.ASSISTANT:
+            raise InputError("Only a reply can be continued.")
+        self._replies.write(load, stored, message, self._briefer.sampling(stored))
+
+    def impersonate(self, chat: str, parent: int | None, start: str = "") -> None:
+        stored = self._archives.of(chat).chats.get(chat)
+        self._replies.suggest(self._models.expect(), stored, parent, well_formed(start))
+
+    def edit(self, chat: str, message: int, text: str, *, answer: bool = False) -> None:
+        """A new version, which is answered afresh, or else has a copy of what followed the old."""
+        store = self._archives.of(chat).messages
+        old = store.get(chat, message)
+        if not (text.strip() or old.attachments):
+            raise InputError("The message is empty. Type something, or delete it.")
+        load = self._models.expect() if answer else None
+        for job in self._replies.jobs(chat).values():
+            job.stop()
+            job.wait(timeout=2)
+        new = replace(old, text=well_formed(text), created=time.time())
+        new = replace(new, receipt=None, unfinished=False)
+        if load:
+            self._reply(load, chat, old.parent, [new])
+            return
+        shown = store.shown(chat, 1, since=message).messages
+        store.append(
+            chat, old.parent, [new, *shown[1:]] if shown and shown[0].id == message else [new]
+        )
+
+    def delete(self, chat: str, message: int, deleted: bool = True) -> None:
+        store = self._archives.of(chat).messages
+        if job := self._replies.job(chat, message):
+            job.stop()
+        store.delete(chat, message, deleted)
+        if not deleted:
+            store.show(chat, message)
+
+    def _reply(
         self,
-        chat: str | None,
+        load: Load,
+        chat: str,
         parent: int | None,
-        text: str,
-        attachments: Sequence[Attachment] = (),
-    ) -> None:
-        """Read the prompt that `send` would make of these, so that it costs only the last token."""
-
-        def request(model: LoadedModel) -> Request:
-            history = self._messages(self.store.branch(chat, parent) if chat else [], model)
-            messages = [*history, Message(Role.USER, text, self._pictures(attachments))]
-            sampling = self._choices.current
-            return model.next_turn(model.fit(messages, sampling), sampling, chat or UNSAVED)
-
-        self._models.read_ahead(request)
-
-    def regenerate(self, chat: str, reply: int) -> int:
-        load = self._models.expect()
-        self._stop_all(chat)  # The new branch would hide them, and with them their Stop.
-        version = self.store.add_version(chat, reply)
-        self._write(load, chat, version)
-        return version
-
-    def read(self, chat: str) -> tuple[list[StoredMessage], set[int]]:
-        """The branch that is shown, and the replies that are still being written."""
-        jobs = dict(self._writing)  # Taken first, so that a reply which ends now is not missed.
-        messages, unfinished = self.store.branch(chat), set()
-        for at, message in enumerate(messages):
-            if message.id in jobs and not message.receipt:
-                draft = jobs[message.id][1].draft
-                # A reply that could not be stored is still shown, so that it can be copied.
-                receipt = _receipt("", draft, 0) if draft.done else None
-                messages[at] = replace(message, text=draft.text, receipt=receipt)
-                if not draft.done:
-                    unfinished.add(message.id)
-        return messages, unfinished
-
-    def writing(self, reply: int) -> Writing | None:
-        """The job behind a reply, until all of it is stored."""
-        found = self._writing.get(reply)
-        return found[1] if found else None
-
-    def stop(self, reply: int) -> None:
-        if writing := self.writing(reply):
-            writing.stop()
-
-    def delete(self, chat: str) -> None:
-        self._stop_all(chat)
-        self.store.delete(chat)
-        self._models.forget(chat)
-
-    def jobs(self) -> list[Writing]:
-        return [writing for _, writing in list(self._writing.values())]
-
-    def _stop_all(self, chat: str) -> None:
-        for owner, writing in list(self._writing.values()):
-            if owner == chat:
-                writing.stop()
-
-    def _write(self, load: Load, chat: str, reply: int) -> None:
-        sampling, dropped = self._choices.current, 0
-
-        def begin(model: LoadedModel) -> Stream:
-            nonlocal dropped
-            *history, _ = self.store.branch(chat, reply)
-            fitted = model.fit(self._messages(history, model), sampling)
-            dropped = fitted.dropped
-            return model.engine.submit(model.next_turn(fitted, sampling, chat))
-
-        def save(draft: Draft) -> None:
-            receipt = _receipt(load.name, draft, dropped) if draft.done else None
-            self.store.save_reply(reply, draft.text, receipt)
-            if draft.done:
-                del self._writing[reply]
-
-        self._writing[reply] = (chat, writing := Writing(load, begin, save))
-        writing.start()
-
-    def _messages(self, stored: Sequence[StoredMessage], model: LoadedModel) -> list[Message]:
-        """A chat that has had pictures can go on with a model that takes none."""
-        return [
-            Message(each.role, each.text, self._pictures(each.attachments))
-            if model.info.sees
-            else Message(
-                each.role, "[A picture that you cannot see]\n" * len(each.attachments) + each.text
-            )
-            for each in stored
-        ]
-
-    def _pictures(self, attachments: Sequence[Attachment]) -> tuple[Picture, ...]:
-        return tuple(Picture(self.files.read(each.file)) for each in attachments)
-
-
-def _receipt(model: str, draft: Draft, dropped: int) -> Receipt:
-    if draft.problem or not (end := draft.finished):
-        reason = None if draft.problem else StopReason.CANCELLED
-        return Receipt(model, reason, draft.problem, messages_dropped=dropped)
-    return Receipt(
-        model,
-        end.reason,
-        prompt_tokens=end.prompt_tokens,
-        reply_tokens=len(end.tokens),
-        tokens_per_second=end.tokens_per_second,
-        messages_dropped=dropped,
-    )
+        before: Sequence[StoredMessage],
+        start: str = "",
+        sampling: Sampling | None = None,
+    ) -> int:
+        archive = self._archives.of(chat)
+        stored = archive.chats.get(chat)
+        sampling = sampling or self._briefer.sampling(stored)
+        empty = StoredMessage(Role.ASSISTANT, well_formed(start), unfinished=True)
+        reply = archive.messages.append(chat, parent, [*before, empty])
+        self._replies.write(load, stored, archive.messages.get(chat, reply), sampling)
+        return reply

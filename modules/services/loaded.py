@@ -2,7 +2,8 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 
 from ..callbacks import Stream
 from ..core.plan import Plan
@@ -11,10 +12,20 @@ from ..core.settings import Sampling
 from ..library.adapters import doubt
 from ..loaders import Engine
 from ..prompts.builder import PromptBuilder
-from ..prompts.fitting import Fitted, fit_chat, fit_text, pictures_in
+from ..prompts.fitting import Fitted, fit_chat, fit_text
+from ..prompts.turn import Turn
 from .recipe import Recipe
 
 _TELLING_START = 256
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """A request, its prompt as text, and how many messages were left out of it."""
+
+    request: Request
+    text: str
+    dropped: int
 
 
 class LoadedModel:
@@ -48,27 +59,48 @@ class LoadedModel:
         fitted = fit_text(tokens, self.info) if sampling.context_shift else Fitted(tokens)
         return _request(fitted, sampling, owner)
 
-    def fit(self, messages: Sequence[Message], sampling: Sampling) -> Fitted:
-        return fit_chat(messages, self.prompts.chat, self.info, shifting=sampling.context_shift)
-
-    def next_turn(self, chat: Fitted, sampling: Sampling, owner: str = "") -> Request:
-        sampling = sampling.changed({"stop": sampling.stop + self.prompts.stops})
-        return replace(_request(chat, sampling, owner), new_text=True)
+    def next_turn(
+        self,
+        messages: Sequence[Message],
+        sampling: Sampling,
+        turn: Turn = Turn(),
+        owner: str = "",
+        *,
+        may_cut: bool = True,
+    ) -> Prepared:
+        build = partial(self.prompts.chat, turn=turn)
+        if may_cut:
+            fitted = fit_chat(messages, build, self.info, shifting=sampling.context_shift)
+        else:
+            fitted = Fitted(build(messages), seen=messages)
+        prompt = self.prompts.write(fitted.seen, turn)
+        marks = prompt.thinking
+        signs = (
+            *prompt.stops,
+            *((marks.opening, marks.closing, *marks.preambles) if marks else ()),
+        )
+        request = replace(
+            _request(fitted, sampling.changed({"stop": sampling.stop + prompt.stops}), owner),
+            new_text=not (turn.start or turn.thought),
+            pictures=tuple({p.key: p for each in fitted.seen for p in each.pictures}.values()),
+            thinking=marks,
+            reveal=self.prompts.control.within(signs),
+        )
+        return Prepared(request, prompt.text, fitted.dropped)
 
     def complete(self, prompt: str | Tokens, sampling: Sampling) -> Stream:
         """Continue raw text."""
         owner = _owner_by(prompt[:_TELLING_START], sampling)
         return self.engine.submit(self.continuation(prompt, sampling, owner))
 
-    def answer(self, messages: Sequence[Message], sampling: Sampling) -> Stream:
+    def answer(
+        self, messages: Sequence[Message], sampling: Sampling, turn: Turn = Turn()
+    ) -> Stream:
         """Write the next turn. Nothing is left out unless the settings let the window shift."""
-        if sampling.context_shift:
-            chat = self.fit(messages, sampling)
-        else:
-            chat = Fitted(self.prompts.chat(messages), pictures=pictures_in(messages))
         asked = next((n for n, m in enumerate(messages) if m.role is Role.USER), 0)
         owner = _owner_by(list(messages[: asked + 1]), sampling)
-        return self.engine.submit(self.next_turn(chat, sampling, owner))
+        prepared = self.next_turn(messages, sampling, turn, owner, may_cut=sampling.context_shift)
+        return self.engine.submit(prepared.request)
 
 
 def _owner_by(start: object, sampling: Sampling) -> str:
@@ -81,10 +113,5 @@ def _owner_by(start: object, sampling: Sampling) -> str:
 
 def _request(fitted: Fitted, sampling: Sampling, owner: str) -> Request:
     return Request(
-        fitted.tokens,
-        sampling,
-        keep=fitted.keep,
-        was_cut=fitted.dropped > 0,
-        owner=owner,
-        pictures=fitted.pictures,
+        fitted.tokens, sampling, keep=fitted.keep, was_cut=fitted.dropped > 0, owner=owner
     )

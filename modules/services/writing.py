@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from ..callbacks import Stream
 from ..core.errors import InglenookError
-from ..core.events import Finished, Reading, Text
+from ..core.events import Event, Finished, Reading, Text, Thought
 from ..core.progress import Progress
 from .load import Load
 from .loaded import LoadedModel
@@ -21,6 +21,8 @@ class Draft:
     """A reply so far. Once `done`, it has `finished`, or a `problem`, or was stopped unbegun."""
 
     text: str = ""
+    thought: str = ""
+    thought_seconds: float = 0.0
     waiting: Progress | None = None
     finished: Finished | None = None
     problem: str | None = None
@@ -31,13 +33,18 @@ class Writing:
     """`begin` asks the model once it has loaded; `save` gets drafts, the last of them done."""
 
     def __init__(
-        self, load: Load, begin: Callable[[LoadedModel], Stream], save: Callable[[Draft], None]
+        self,
+        load: Load,
+        begin: Callable[[LoadedModel], Stream],
+        save: Callable[[Draft], None],
+        draft: Draft = Draft(),
     ) -> None:
-        self.draft = Draft()
+        self.draft = draft
         self._load = load
         self._begin = begin
         self._save = save
         self._stream: Stream | None = None
+        self._thinking_since: float | None = None
         self._stopped = threading.Event()
         self._thread = threading.Thread(target=self._run, name="writing", daemon=True)
 
@@ -56,9 +63,10 @@ class Writing:
         try:
             while not self._load.outcome.done():
                 progress = replace(self._load.progress, label=f"Loading {self._load.name}")
-                self.draft = Draft(waiting=progress)
+                self.draft = replace(self.draft, waiting=progress)
                 if self._stopped.wait(0.05):
                     return
+            self.draft = replace(self.draft, waiting=None)
             self._follow(self._begin(self._load.outcome.result()))
         except InglenookError as error:
             self.draft = replace(self.draft, problem=str(error))
@@ -69,22 +77,34 @@ class Writing:
             self._conclude(replace(self.draft, waiting=None, done=True))
 
     def _follow(self, stream: Stream) -> None:
-        self._stream, self.draft = stream, Draft()
+        self._stream = stream
         if self._stopped.is_set():
             stream.cancel()
-        saved_at = 0.0
+        due = 0.0
         with stream:
             for event in stream:
-                match event:
-                    case Reading(done, total):
-                        self.draft = Draft(waiting=Progress("Reading the prompt", done / total))
-                    case Text(text):
-                        self.draft = Draft(self.draft.text + text)
-                        if time.monotonic() - saved_at > _SAVE_EVERY_SECONDS:
-                            self._save(self.draft)
-                            saved_at = time.monotonic()
-                    case Finished():
-                        self.draft = Draft(self.draft.text, finished=event)
+                self.draft = self._with(event)
+                # What has come is saved on time, even if nothing more comes for a while.
+                if isinstance(event, Text | Thought) and (
+                    (left := due - time.monotonic()) <= 0 or not stream.wait(left)
+                ):
+                    self._save(self.draft)
+                    due = time.monotonic() + _SAVE_EVERY_SECONDS
+
+    def _with(self, event: Event) -> Draft:
+        draft = replace(self.draft, waiting=None)
+        match event:
+            case Reading(done, total):
+                return replace(draft, waiting=Progress("Reading the prompt", done / total))
+            case Thought(text):
+                now = time.monotonic()
+                self._thinking_since = self._thinking_since or now - draft.thought_seconds
+                seconds = round(now - self._thinking_since, 1)
+                return replace(draft, thought=draft.thought + text, thought_seconds=seconds)
+            case Text(text):
+                return replace(draft, text=draft.text + text)
+            case Finished():
+                return replace(draft, finished=event)
 
     def _conclude(self, last: Draft) -> None:
         """Save first, so that whoever sees a draft done finds it stored."""

@@ -1,178 +1,151 @@
-"""Chats as trees of messages. A new version is a new branch, so nothing is ever overwritten."""
+"""The list of chats: their titles, pins and settings, the bin, and search."""
 
+import json
+import re
 import sqlite3
+import textwrap
 import time
-import uuid
-from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass
 
-from pydantic import TypeAdapter
-
+from ..core.chat_setup import ChatSetup
 from ..core.errors import NotFoundError
-from ..core.events import StopReason
-from ..core.requests import Role
 from .database import Database
+from .records import Chat
+from .words import excerpt, fts_query, searchable
 
+PAGE = 100
+BIN_SECONDS = 30 * 24 * 3600
+_HITS = 40
 _TITLE_LENGTH = 60
 
 
 @dataclass(frozen=True)
-class Receipt:
-    """How a reply ended: for a `reason`, or with a `problem`."""
-
-    model: str
-    reason: StopReason | None = None
-    problem: str | None = None
-    prompt_tokens: int = 0
-    reply_tokens: int = 0
-    tokens_per_second: float = 0.0
-    messages_dropped: int = 0
-
-
-_RECEIPT = TypeAdapter(Receipt)
-
-
-@dataclass(frozen=True)
-class Attachment:
-    file: str
-    name: str
-
-
-@dataclass(frozen=True)
-class StoredMessage:
-    """`versions` has the ids of the messages with the same parent, this one too, oldest first."""
-
-    id: int
-    parent: int | None
-    role: Role
-    text: str
-    receipt: Receipt | None
-    versions: tuple[int, ...]
-    attachments: tuple[Attachment, ...] = ()
-
-
-@dataclass(frozen=True)
-class ChatSummary:
+class Summary:
     id: str
     title: str
     updated: float
+    pinned: bool
+
+
+@dataclass(frozen=True)
+class Hit:
+    """A hit in a title has no message."""
+
+    chat: str
+    title: str
+    message: int | None = None
+    excerpt: tuple[str, str, str] | None = None
 
 
 class ChatStore:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def summaries(self) -> list[ChatSummary]:
+    def create(self, chat: Chat) -> None:
         with self._database.transaction() as db:
-            rows = db.execute("SELECT id, title, updated FROM chats ORDER BY updated DESC")
-            return [ChatSummary(*row) for row in rows]
+            insert_chat(db, chat)
 
-    def add_turn(
-        self,
-        chat: str | None,
-        parent: int | None,
-        text: str,
-        attachments: Sequence[Attachment] = (),
-    ) -> tuple[str, int]:
-        """Store a user's message, in a new chat if none is given, and an empty reply to it."""
+    def get(self, chat: str) -> Chat:
         with self._database.transaction() as db:
-            if chat is None:
-                chat, now = uuid.uuid4().hex, time.time()
-                title = (" ".join(text.split()) or attachments[0].name)[:_TITLE_LENGTH]
-                db.execute("INSERT INTO chats VALUES (?, ?, ?, ?, NULL)", (chat, title, now, now))
-            if parent is None:
-                _head(db, chat)
-            else:
-                _parent_of(db, chat, parent)
-            asked = _append(db, chat, parent, Role.USER, text)
-            rows = [(asked, at, each.file, each.name) for at, each in enumerate(attachments)]
-            db.executemany("INSERT INTO attachments VALUES (?, ?, ?, ?)", rows)
-            return chat, _append(db, chat, asked, Role.ASSISTANT, "")
+            return read_chat(db, chat)
 
-    def add_version(self, chat: str, reply: int) -> int:
-        """Store an empty reply beside `reply`."""
+    def summaries(self, *, binned: bool = False, pages: int = 1) -> list[Summary]:
+        """Pinned chats, then the newest. One in which nothing was said yet has no title."""
         with self._database.transaction() as db:
-            return _append(db, chat, _parent_of(db, chat, reply), Role.ASSISTANT, "")
-
-    def save_reply(self, reply: int, text: str, receipt: Receipt | None = None) -> None:
-        encoded = receipt and _RECEIPT.dump_json(receipt).decode()
-        with self._database.transaction() as db:
-            db.execute(
-                "UPDATE messages SET text = ?, receipt = ? WHERE id = ?", (text, encoded, reply)
+            rows = db.execute(
+                f"SELECT id, title, updated, pinned FROM chats WHERE binned IS {'NOT ' * binned}"
+                "NULL AND title != '' ORDER BY pinned DESC, updated DESC LIMIT ?",
+                (pages * PAGE,),
             )
+            return [Summary(chat, title, at, bool(pinned)) for chat, title, at, pinned in rows]
 
-    def branch(self, chat: str, last: int | None = None) -> list[StoredMessage]:
-        """The messages from the start to `last`, or to the end of the branch that is shown."""
+    def ids(self) -> list[str]:
         with self._database.transaction() as db:
-            at = last or _head(db, chat)
-            found = db.execute("SELECT * FROM messages WHERE chat = ? ORDER BY id", (chat,))
-            rows = {row["id"]: row for row in found}
-            attached = defaultdict(list)
-            for message, file, name in db.execute(
-                "SELECT message, file, name FROM attachments JOIN messages ON id = message "
-                "WHERE chat = ? ORDER BY place",
-                (chat,),
-            ):
-                attached[message].append(Attachment(file, name))
-        children = defaultdict(list)
-        for row in rows.values():
-            children[row["parent"]].append(row["id"])
-        messages = []
-        while row := rows.get(at):
-            at = row["parent"]
-            receipt = row["receipt"] and _RECEIPT.validate_json(row["receipt"])
-            role, versions = Role(row["role"]), tuple(children[at])
-            messages.append(
-                StoredMessage(
-                    row["id"], at, role, row["text"], receipt, versions, tuple(attached[row["id"]])
-                )
+            return [row[0] for row in db.execute("SELECT id FROM chats WHERE title != ''")]
+
+    def search(self, typed: str) -> list[Hit]:
+        if not (query := fts_query(typed)):
+            return []
+        with self._database.transaction() as db:
+            titles = db.execute(
+                "SELECT id, title FROM chats WHERE instr(title_words, ?) AND +binned IS NULL "
+                "ORDER BY +updated DESC LIMIT 10",
+                (searchable(typed.strip()),),
+            ).fetchall()
+            texts = db.execute(
+                "SELECT chat, title, m.id, m.text FROM search "
+                "CROSS JOIN messages m ON m.id = search.rowid CROSS JOIN chats c ON c.id = chat "
+                "WHERE search MATCH ? AND deleted IS NULL AND binned IS NULL "
+                "ORDER BY search.rowid DESC LIMIT ?",
+                (query, _HITS),
+            ).fetchall()
+        hits = [Hit(chat, title, at, excerpt(text, typed)) for chat, title, at, text in texts]
+        return [*(Hit(*row) for row in titles), *hits]
+
+    def rename(self, chat: str, title: str) -> None:
+        self._set(chat, title=title, title_words=searchable(title))
+
+    def pin(self, chat: str, pinned: bool) -> None:
+        self._set(chat, pinned=pinned)
+
+    def bin(self, chat: str, binned: bool) -> None:
+        self._set(chat, binned=time.time() if binned else None)
+
+    def set_up(self, chat: str, setup: ChatSetup) -> None:
+        self._set(chat, setup=setup.model_dump_json(exclude_defaults=True))
+
+    def expired(self, before: float) -> list[str]:
+        """Those that were binned before then, or opened and left with nothing in them."""
+        with self._database.transaction() as db:
+            rows = db.execute(
+                "SELECT id FROM chats WHERE binned < ? OR (title = '' AND updated < ?)",
+                (before, time.time() - BIN_SECONDS),
             )
-        return messages[::-1]
+            return [row[0] for row in rows]
 
-    def show(self, chat: str, message: int) -> None:
-        """Switch to the newest branch that passes through `message`."""
+    def destroy(self, chats: list[str]) -> None:
         with self._database.transaction() as db:
-            _parent_of(db, chat, message)
-            db.execute(
-                """
-                WITH RECURSIVE below (id) AS (
-                    VALUES (:message) UNION ALL
-                    SELECT m.id FROM messages m JOIN below ON m.chat = :chat AND m.parent = below.id
-                )
-                UPDATE chats SET head = (SELECT max(id) FROM below) WHERE id = :chat
-                """,
-                {"chat": chat, "message": message},
-            )
+            db.executemany("DELETE FROM chats WHERE id = ?", [(chat,) for chat in chats])
+            scrub_index(db)
 
-    def delete(self, chat: str) -> None:
+    def _set(self, chat: str, **columns: object) -> None:
         with self._database.transaction() as db:
-            db.execute("DELETE FROM chats WHERE id = ?", (chat,))
+            read_chat(db, chat)
+            changes = ", ".join(f"{name} = ?" for name in columns)
+            db.execute(f"UPDATE chats SET {changes} WHERE id = ?", (*columns.values(), chat))
 
 
-def _append(db: sqlite3.Connection, chat: str, parent: int | None, role: Role, text: str) -> int:
-    now = time.time()
-    message = db.execute(
-        "INSERT INTO messages (chat, parent, role, text, created) VALUES (?, ?, ?, ?, ?)",
-        (chat, parent, str(role), text, now),
-    ).lastrowid
-    assert message
-    db.execute("UPDATE chats SET head = ?, updated = ? WHERE id = ?", (message, now, chat))
-    return message
+def title_for(text: str) -> str:
+    """The first sentence or line that says anything, cut at a word."""
+    bare = re.sub(r"^[#>*\s`-]+", "", text[:1000])
+    first = re.split(r"(?<=.{20}[.?!。？！])\s|(?<=.{20})\n", bare, maxsplit=1)[0]
+    title = textwrap.shorten(first, _TITLE_LENGTH, placeholder="…")
+    return title if len(title) > 1 else " ".join(text.split())[:_TITLE_LENGTH]
 
 
-def _head(db: sqlite3.Connection, chat: str) -> int | None:
-    return _one(db.execute("SELECT head FROM chats WHERE id = ?", (chat,)))
-
-
-def _parent_of(db: sqlite3.Connection, chat: str, message: int) -> int | None:
-    return _one(
-        db.execute("SELECT parent FROM messages WHERE chat = ? AND id = ?", (chat, message))
+def insert_chat(db: sqlite3.Connection, chat: Chat) -> None:
+    now, setup = time.time(), chat.setup.model_dump_json(exclude_defaults=True)
+    db.execute(
+        "INSERT INTO chats (id, title, title_words, created, updated, pinned, binned, setup) "
+        "VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+        (
+            *(chat.id, chat.title, searchable(chat.title)),
+            *(chat.created or now, chat.updated or now, chat.pinned, chat.binned, setup),
+        ),
     )
 
 
-def _one(found: sqlite3.Cursor) -> int | None:
-    if not (row := found.fetchone()):
+def read_chat(db: sqlite3.Connection, chat: str) -> Chat:
+    row = db.execute(
+        "SELECT id, title, created, updated, head, pinned, binned, setup FROM chats WHERE id = ?",
+        (chat,),
+    ).fetchone()
+    if not row:
         raise NotFoundError("That chat no longer exists. Start a new one.")
-    value: int | None = row[0]
-    return value
+    setup = ChatSetup().changed(json.loads(row["setup"]))
+    return Chat(**{**row, "pinned": bool(row["pinned"]), "setup": setup})
+
+
+def scrub_index(db: sqlite3.Connection) -> None:
+    """The words of deleted text stay in the index until its parts are merged."""
+    db.execute("INSERT INTO search (search) VALUES ('optimize')")

@@ -10,26 +10,32 @@ from filelock import FileLock, Timeout
 
 from ..core.errors import StoreError
 from .migrations import MIGRATIONS
+from .words import searchable
 
 
 class Database:
-    """One server owns it at a time. A `guest` is a command, which may run beside that server."""
+    """One server owns it at a time. A `guest` is a command, which may run beside that server.
+
+    With no path it lives in memory alone.
+    """
 
     def __init__(
-        self, path: Path, migrations: Sequence[str] = MIGRATIONS, *, guest: bool = False
+        self, path: Path | None, migrations: Sequence[str] = MIGRATIONS, *, guest: bool = False
     ) -> None:
-        self._path = path
+        self._path = path or Path(":memory:")
         self._turn = threading.Lock()
-        self._owner = FileLock(path.with_suffix(".lock"), timeout=0, thread_local=False)
-        with self._explained(), contextlib.ExitStack() as undo:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            if not guest:
-                undo.enter_context(self._owner)
-            self._connection = sqlite3.connect(path, check_same_thread=False)
+        with self._explained(), contextlib.ExitStack() as undo, contextlib.ExitStack() as opening:
+            if path:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                if not guest:
+                    owner = FileLock(path.with_suffix(".lock"), timeout=0, thread_local=False)
+                    undo.enter_context(owner)
+                opening.enter_context(FileLock(path.with_suffix(".opening")))
+            self._connection = sqlite3.connect(self._path, timeout=30, check_same_thread=False)
             undo.callback(self._connection.close)
             self._connection.row_factory = sqlite3.Row
-            with FileLock(path.with_suffix(".opening")):
-                self._migrate(migrations)
+            self._connection.create_function("searchable", 1, searchable, deterministic=True)
+            self._migrate(migrations)
             self._opened = undo.pop_all()
 
     @contextlib.contextmanager
@@ -50,7 +56,7 @@ class Database:
         # On a Mac, only fullfsync makes the drive itself write.
         self._connection.executescript(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;"
-            "PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON;"
+            "PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON; PRAGMA temp_store = MEMORY;"
         )
         for number, step in enumerate(migrations[version:], start=version + 1):
             self._connection.executescript(f"BEGIN; {step} PRAGMA user_version = {number}; COMMIT;")

@@ -3,9 +3,11 @@
 import json
 import re
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ..core.chat_setup import ChatSetup, Persona
 from ..core.errors import InputError
 from ..core.paths import Paths
 from ..core.settings import LoadOptions, Sampling, Settings, flags_for
@@ -20,21 +22,36 @@ _OLD_SWITCHES: Mapping[str, Mapping[str, Any]] = {
     "bf16": {"number_type": "bfloat16"},
     "row_split": {"split_mode": "row"},
 }
+_PERSONA_KEYS = {"name1": "name", "user_bio": "description"}
+_SETUP_KEYS = {
+    "custom_system_message": "system",
+    "mode": "mode",
+    "chat-instruct_command": "command",
+}
 _LOADERS = {"llama.cpp": "llama.cpp", "llamacpp": "llama.cpp", "transformers": "transformers"}
 
 
-def inherited_sampling(
-    paths: Paths, named: Path | None, presets: Presets
-) -> tuple[dict[str, Any], list[str]]:
-    """The sampler settings in settings.yaml, and remarks. Only a `named` file must be usable."""
+@dataclass(frozen=True)
+class Inherited:
+    """What settings.yaml sets: fields of Sampling, Persona and ChatSetup. `character` is a name."""
+
+    sampling: dict[str, Any] = field(default_factory=dict)
+    persona: dict[str, Any] = field(default_factory=dict)
+    setup: dict[str, Any] = field(default_factory=dict)
+    character: str = ""
+    remarks: list[str] = field(default_factory=list)
+
+
+def inherited_settings(paths: Paths, named: Path | None, presets: Presets) -> Inherited:
+    """Only a `named` file must be usable."""
     if not (path := named or paths.own_file("settings.yaml")):
-        return {}, []
+        return Inherited()
     try:
         settings = {key.lower(): v for key, v in read_settings(path, may_be_empty=True).items()}
     except InputError as error:
         if named:
             raise InputError(f"{path} cannot be used: {error}") from None
-        return {}, [f"{path} was not used: {error}"]
+        return Inherited(remarks=[f"{path} was not used: {error}"])
 
     values, remarks = {}, []
     if name := settings.pop("preset", None):
@@ -48,12 +65,23 @@ def inherited_sampling(
         settings.pop("max_new_tokens", None)
     if stops := settings.pop("custom_stopping_strings", None):
         settings["stop"] = _quoted_list(stops)
+    persona, setup = (
+        _usable(
+            kind(),
+            {new: settings.pop(old) for old, new in keys.items() if old in settings},
+            path.name,
+            remarks,
+        )
+        for kind, keys in ((Persona, _PERSONA_KEYS), (ChatSetup, _SETUP_KEYS))
+    )
+    # There, the instruct mode leaves out the character.
+    character = str(settings.pop("character", "")) * (setup.get("mode", "instruct") != "instruct")
     known = {key: value for key, value in settings.items() if key in Sampling.model_fields}
     values |= _usable(Sampling(), known, path.name, remarks)
     if unused := [key for key in settings if key not in known]:
         more = f" and {len(unused) - 8} more" if len(unused) > 8 else ""
         remarks.append(f"{path.name}: Inglenook has no use for {', '.join(unused[:8])}{more}.")
-    return values, remarks
+    return Inherited(values, persona, setup, character, remarks)
 
 
 class InheritedOptions:
@@ -139,7 +167,9 @@ def _is_on(value: object) -> bool:
 
 def _quoted_list(given: object) -> object:
     """The old page took `"a", "b"`: a JSON list without its brackets."""
+    if not isinstance(given, str):
+        return given
     try:
-        return [str(each) for each in json.loads(f"[{given}]")] if isinstance(given, str) else given
+        return [str(each) for each in json.loads("[" + given.replace(",\xa0", ",") + "]")]
     except ValueError:
         return given

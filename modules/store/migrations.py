@@ -55,4 +55,62 @@ MIGRATIONS = (
         WHERE digest = old.file AND NOT EXISTS (SELECT * FROM attachments WHERE file = old.file);
     END;
     """,
+    """
+    ALTER TABLE chats ADD title_words TEXT NOT NULL DEFAULT '';
+    ALTER TABLE chats ADD pinned INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE chats ADD binned REAL;
+    ALTER TABLE chats ADD setup TEXT NOT NULL DEFAULT '{}';  -- JSON
+    UPDATE chats SET title_words = searchable(title);
+    DROP INDEX chats_by_date;
+    CREATE INDEX chats_as_listed ON chats (binned, pinned, updated);
+
+    ALTER TABLE messages ADD thought TEXT NOT NULL DEFAULT '';
+    ALTER TABLE messages ADD thought_seconds REAL NOT NULL DEFAULT 0;
+    ALTER TABLE messages ADD pinned INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE messages ADD unfinished INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE messages ADD deleted REAL;  -- When, or 1 once its text has been erased.
+    UPDATE messages SET unfinished = 1 WHERE role = 'assistant' AND receipt IS NULL;
+    DROP INDEX messages_by_chat;
+    CREATE INDEX messages_as_trees ON messages (chat, id, parent, deleted);
+    CREATE INDEX messages_deleted ON messages (deleted) WHERE deleted IS NOT NULL;
+
+    ALTER TABLE attachments ADD kind TEXT NOT NULL DEFAULT 'picture';
+    ALTER TABLE attachments ADD tokens INTEGER NOT NULL DEFAULT 0;
+
+    -- `searchable` is in words.py.
+    CREATE VIRTUAL TABLE search USING fts5 (words, prefix = '2 3', columnsize = 0);
+    INSERT INTO search (rowid, words) SELECT id, searchable(text) FROM messages;
+    CREATE TRIGGER index_new AFTER INSERT ON messages BEGIN
+        INSERT INTO search (rowid, words) VALUES (new.id, searchable(new.text));
+    END;
+    CREATE TRIGGER index_changed AFTER UPDATE OF text ON messages WHEN new.text != old.text BEGIN
+        UPDATE search SET words = searchable(new.text) WHERE rowid = new.id;
+    END;
+    CREATE TRIGGER index_gone AFTER DELETE ON messages BEGIN
+        DELETE FROM search WHERE rowid = old.id;
+    END;
+
+    -- A chat's prompts. See history.py.
+    CREATE TABLE history (
+        owner TEXT NOT NULL,
+        number INTEGER NOT NULL,
+        added REAL NOT NULL,
+        delta TEXT NOT NULL,  -- JSON
+        PRIMARY KEY (owner, number)
+    );
+    CREATE TRIGGER drop_prompts AFTER DELETE ON chats BEGIN
+        DELETE FROM history WHERE owner = old.id;
+    END;
+
+    CREATE TABLE characters (
+        id TEXT PRIMARY KEY,
+        name TEXT NOT NULL,
+        blurb TEXT NOT NULL,
+        updated REAL NOT NULL,
+        card TEXT NOT NULL,  -- JSON
+        envelope TEXT NOT NULL,  -- JSON
+        picture BLOB,
+        archive BLOB
+    );
+    """,
 )

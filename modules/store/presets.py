@@ -7,6 +7,7 @@ from typing import Any
 
 from ..core.errors import InputError, NotFoundError
 from ..core.settings import Sampling
+from .named_files import NamedFiles
 from .yaml_files import read_settings
 
 DEFAULT_PRESET = "Balanced"
@@ -36,27 +37,23 @@ class Presets:
     """A preset in a later folder hides one of the same name in an earlier folder."""
 
     def __init__(self, folders: Sequence[Path]) -> None:
-        self._folders = folders
+        self.files = NamedFiles(folders, (".yml", ".yaml"))
 
     def names(self) -> list[str]:
-        return sorted(self._files(), key=str.lower)
+        return sorted(self.files.paths(), key=str.lower)
 
     def read(self, name: str) -> Preset:
-        for known, path in reversed(self._files().items()):
-            if known.lower() == name.lower():
-                try:
-                    return preset_from(known, read_settings(path))
-                except InputError as error:
-                    raise InputError(f"The preset {path} cannot be used: {error}") from None
-        raise NotFoundError(f"There is no preset {name!r}. Use one of {', '.join(self.names())}.")
+        if not (path := self.files.find(name)):
+            known = ", ".join(self.names())
+            raise NotFoundError(f"There is no preset {name!r}. Use one of {known}.")
+        try:
+            return preset_from(path.stem, read_settings(path))
+        except InputError as error:
+            raise InputError(f"The preset {path} cannot be used: {error}") from None
 
-    def _files(self) -> dict[str, Path]:
-        return {
-            path.stem: path
-            for folder in self._folders
-            for path in sorted(folder.glob("[!.]*"))
-            if path.suffix.lower() in (".yaml", ".yml")
-        }
+
+def is_preset(settings: Mapping[str, Any]) -> bool:
+    return any(key.lower() in (*Sampling.model_fields, "do_sample") for key in settings)
 
 
 def preset_from(name: str, settings: Mapping[str, Any]) -> Preset:

@@ -16,9 +16,14 @@ _ODD_SPACE = re.compile(r"(^ *\w+:)[\t\xa0 ]+|[\t\xa0 ]+$", re.MULTILINE)
 def read_settings(path: Path, *, may_be_empty: bool = False) -> dict[str, Any]:
     """The settings that have a value. An error's message goes after "FILE cannot be used:"."""
     try:
-        content = yaml.safe_load(_ODD_SPACE.sub(r"\1 ", decode_text(path.read_bytes())))
+        return parse_settings(decode_text(path.read_bytes()), may_be_empty=may_be_empty)
     except OSError as error:
         raise InputError(f"{error.strerror}.") from None
+
+
+def parse_settings(text: str, *, may_be_empty: bool = False) -> dict[str, Any]:
+    try:
+        content = yaml.safe_load(_ODD_SPACE.sub(r"\1 ", text))
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         where = f"line {mark.line + 1}" if mark else "it"

@@ -1,111 +1,156 @@
-"""What the Chat tab asks of the server. It sends ids and one message, never a history."""
+"""What a conversation asks of the server. It sends ids and one message, never a history."""
 
+import functools
 from dataclasses import dataclass
 
 from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
-from ..core.errors import InputError
 from ..core.requests import Role
-from ..services.chat import ChatService
-from ..store.chats import Attachment, ChatSummary, Receipt
+from ..services.app import Services
+from ..services.composing import Outlook
+from ..services.replies import SUGGESTION
+from ..services.writing import Draft
+from ..store.records import Attachment, StoredMessage
 from .live import follow
 from .markdown import GrowingMarkdown, make_parser
-
-_LARGEST_FILE = 100 * 10**6
+from .transfers import received, stored_file
 
 
 @dataclass(frozen=True)
-class Sent:
-    chat: str | None
-    parent: int | None
-    text: str
+class Typed:
+    chat: str | None = None
+    parent: int | None = None
+    text: str = ""
     attachments: tuple[Attachment, ...] = ()
+    start: str = ""
+
+
+@dataclass(frozen=True)
+class Redo:
+    start: str = ""
+    same: bool = False
+
+
+@dataclass(frozen=True)
+class Edit:
+    text: str
+    answer: bool = False
+
+
+@dataclass(frozen=True)
+class Switch:
+    on: bool = True
 
 
 @dataclass(frozen=True)
 class Shown:
-    id: int
-    role: Role
-    text: str
+    message: StoredMessage
     html: str | None
     versions: tuple[int, ...]
-    receipt: Receipt | None
     writing: bool
-    attachments: tuple[Attachment, ...]
 
 
-def chat_routes(chats: ChatService) -> APIRouter:
+@dataclass(frozen=True)
+class Opened:
+    """`earlier` counts the messages before these. `speaker` is the character's name, if any."""
+
+    title: str
+    binned: bool
+    speaker: str | None
+    earlier: int
+    messages: list[Shown]
+
+
+def chat_routes(services: Services) -> APIRouter:
     routes, markdown = APIRouter(), make_parser()
-
-    @routes.get("/chats")
-    def summaries() -> list[ChatSummary]:
-        return chats.store.summaries()
+    chatting, archive_of, replies = services.chat, services.archives.of, services.replies
+    render = functools.lru_cache(2000)(markdown.render)
 
     @routes.get("/chats/{chat}")
-    def branch(chat: str) -> list[Shown]:
-        messages, unfinished = chats.read(chat)
-        return [
+    def read(chat: str, count: int = 30, since: int | None = None) -> Opened:
+        stored, (shown, writing) = services.chats.get(chat), chatting.read(chat, count, since)
+        card = services.characters.store.card(stored.setup.character)
+        messages = [
             Shown(
-                id=message.id,
-                role=message.role,
-                text=message.text,
-                html=markdown.render(message.text) if message.role is Role.ASSISTANT else None,
-                versions=message.versions,
-                receipt=message.receipt,
-                writing=message.id in unfinished,
-                attachments=message.attachments,
+                m, render(m.text) if m.role is Role.ASSISTANT else None, versions, m.id in writing
             )
-            for message in messages
+            for m, versions in zip(shown.messages, shown.versions, strict=True)
         ]
+        speaker = card.name if card else None
+        return Opened(stored.title, bool(stored.binned), speaker, shown.earlier, messages)
 
-    @routes.post("/chats")
-    def send(sent: Sent) -> str:
-        return chats.send(sent.chat, sent.parent, sent.text, sent.attachments)[0]
+    @routes.post("/send")
+    def send(sent: Typed) -> str:
+        return chatting.send(sent.chat, sent.parent, sent.text, sent.attachments, sent.start)[0]
 
-    @routes.post("/chats/ahead")
-    def read_ahead(typed: Sent) -> None:
-        chats.read_ahead(typed.chat, typed.parent, typed.text, typed.attachments)
+    @routes.post("/ahead")
+    def look_ahead(typed: Typed) -> Outlook | None:
+        chat = services.chats.get(typed.chat)
+        return chatting.composing.look_ahead(chat, typed.parent, typed.text, typed.attachments)
 
-    @routes.delete("/chats/{chat}")
-    def delete(chat: str) -> None:
-        chats.delete(chat)
+    @routes.post("/chats/{chat}/impersonate")
+    def impersonate(chat: str, typed: Typed) -> None:
+        chatting.impersonate(chat, typed.parent, typed.text)
 
     @routes.post("/chats/{chat}/{message}/regenerate")
-    def regenerate(chat: str, message: int) -> None:
-        chats.regenerate(chat, message)
+    def regenerate(chat: str, message: int, redo: Redo) -> None:
+        chatting.regenerate(chat, message, redo.start, same=redo.same)
+
+    @routes.post("/chats/{chat}/{message}/continue")
+    def carry_on(chat: str, message: int) -> None:
+        chatting.carry_on(chat, message)
+
+    @routes.post("/chats/{chat}/{message}/edit")
+    def edit(chat: str, message: int, edited: Edit) -> None:
+        chatting.edit(chat, message, edited.text, answer=edited.answer)
+
+    @routes.post("/chats/{chat}/{message}/delete")
+    def delete(chat: str, message: int, switch: Switch) -> None:
+        chatting.delete(chat, message, switch.on)
+
+    @routes.post("/chats/{chat}/{message}/pin")
+    def pin(chat: str, message: int, switch: Switch) -> None:
+        archive_of(chat).messages.pin(chat, message, switch.on)
 
     @routes.post("/chats/{chat}/{message}/show")
     def show(chat: str, message: int) -> None:
-        chats.store.show(chat, message)
+        archive_of(chat).messages.show(chat, message)
+
+    @routes.get("/chats/{chat}/prompts/{number}")
+    def prompt(chat: str, number: int) -> str:
+        return archive_of(chat).messages.prompt(chat, number)
+
+    @routes.post("/chats/{chat}/stop")
+    def stop(chat: str) -> None:
+        replies.stop_all(chat)
+
+    @routes.get("/chats/{chat}/{reply}/live")
+    def live(chat: str, reply: int) -> Response:
+        growing, thought = GrowingMarkdown(markdown), 0
+
+        def news(draft: Draft) -> dict[str, object]:
+            nonlocal thought
+            if reply == SUGGESTION:
+                return {"text": draft.text}
+            settled, still_open = growing.update(draft.text)
+            more, thought = draft.thought[thought:], len(draft.thought)
+            return {
+                "settled": settled,
+                "open": still_open,
+                "thought": more,
+                "seconds": draft.thought_seconds,
+            }
+
+        return follow([replies.job(chat, reply)], news)
 
     @routes.post("/files")
-    async def attach(name: str, request: Request) -> Attachment:
-        data = bytearray()
-        async for part in request.stream():
-            data += part
-            if len(data) > _LARGEST_FILE:
-                raise InputError(f"{name} is larger than {_LARGEST_FILE // 10**6} MB.")
-        return await run_in_threadpool(chats.attach, bytes(data), name)
+    async def attach(name: str, request: Request, chat: str | None = None) -> Attachment:
+        data = await received(request, name)
+        return await run_in_threadpool(chatting.composing.attach, chat, data, name)
 
     @routes.get("/files/{digest}")
-    def picture(digest: str) -> Response:
-        data = chats.files.read(digest)
-        kind = "image/png" if data.startswith(b"\x89PNG") else "image/jpeg"
-        return Response(data, media_type=kind, headers={"Cache-Control": "no-store"})
-
-    @routes.post("/replies/{reply}/stop")
-    def stop(reply: int) -> None:
-        chats.stop(reply)
-
-    @routes.get("/replies/{reply}/live")
-    def live(reply: int) -> Response:
-        growing = GrowingMarkdown(markdown)
-
-        def news(text: str) -> dict[str, str]:
-            settled, still_open = growing.update(text)
-            return {"settled": settled, "open": still_open}
-
-        return follow(chats.writing(reply), news)
+    def file(digest: str, chat: str | None = None) -> Response:
+        return stored_file(archive_of(chat).files.read(digest))
 
     return routes

@@ -16,6 +16,7 @@ class Kind(StrEnum):
     CHOICE = "choice"
     TEXT = "text"
     LINES = "lines"
+    PROSE = "prose"
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Field:
     is_set: bool
     choices: tuple[str, ...] = ()
     slider: Slider | None = None
+    labels: tuple[str, ...] = ()
 
 
 def describe(settings: Settings, name: str) -> Field:

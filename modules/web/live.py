@@ -1,8 +1,8 @@
-"""Lets a tab follow a reply that is being written, from its start, at any moment."""
+"""Lets a tab follow what is being written, from its start, at any moment."""
 
 import asyncio
 import json
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from dataclasses import asdict
 
 from fastapi.responses import StreamingResponse
@@ -13,17 +13,19 @@ from ..services.writing import Draft, Writing
 _PAUSE_SECONDS = 0.05
 
 
-def follow(writing: Writing | None, news: Callable[[str], dict[str, str]]) -> StreamingResponse:
-    """Server-sent events. `news` turns the text so far into what this tab has not yet seen."""
+def follow(
+    writings: Sequence[Writing | None], news: Callable[..., Mapping[str, object]]
+) -> StreamingResponse:
+    """Server-sent events. `news` turns each one's draft into what this tab has not yet seen."""
 
     async def events() -> AsyncIterator[str]:
         sent = None
         while True:
-            draft = writing.draft if writing else Draft(done=True)
-            if draft is not sent:
-                sent = draft
-                yield f"data: {json.dumps(news(draft.text) | _state(draft))}\n\n"
-            if draft.done:
+            drafts = [each.draft if each else Draft(done=True) for each in writings]
+            if drafts != sent:
+                sent = drafts
+                yield f"data: {json.dumps({**news(*drafts), **_state(drafts)})}\n\n"
+            if all(draft.done for draft in drafts):
                 return
             await asyncio.sleep(_PAUSE_SECONDS)
 
@@ -32,10 +34,11 @@ def follow(writing: Writing | None, news: Callable[[str], dict[str, str]]) -> St
     )
 
 
-def _state(draft: Draft) -> dict[str, object]:
+def _state(drafts: Sequence[Draft]) -> dict[str, object]:
+    first = drafts[0]
     return {
-        "waiting": draft.waiting and asdict(draft.waiting),
-        "problem": draft.problem,
-        "reason": draft.finished and draft.finished.reason,
-        "done": draft.done,
+        "waiting": first.waiting and asdict(first.waiting),
+        "problem": next(filter(None, (draft.problem for draft in drafts)), None),
+        "reason": first.finished and first.finished.reason,
+        "done": all(draft.done for draft in drafts),
     }

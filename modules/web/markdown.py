@@ -10,12 +10,15 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers import TextLexer, get_lexer_by_name
 from pygments.util import ClassNotFound
 
+from .maths import add_maths
+
 
 def make_parser() -> MarkdownIt:
     parser = MarkdownIt("js-default", {"breaks": True}).disable("image")
     parser.add_render_rule("fence", _code_block)
     parser.add_render_rule("code_block", _code_block)
     parser.add_render_rule("link_open", _outside_link)
+    add_maths(parser)
     return parser
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from fastapi import APIRouter, Response
 
 from ..services.notebook import NotebookService
+from ..services.writing import Draft
 from ..store.notebook import Document
 from .live import follow
 
@@ -38,11 +39,11 @@ def notebook_routes(notebook: NotebookService) -> APIRouter:
     def live() -> Response:
         sent = 0
 
-        def news(text: str) -> dict[str, str]:
+        def news(draft: Draft) -> dict[str, str]:
             nonlocal sent
-            added, sent = text[sent:], len(text)
+            added, sent = draft.text[sent:], len(draft.text)
             return {"added": added}
 
-        return follow(notebook.writing, news)
+        return follow([notebook.writing], news)
 
     return routes

@@ -1,5 +1,7 @@
 """The tabs, and the routes under /ui that their scripts call. Those routes are private."""
 
+from pathlib import Path
+
 import gradio as gr
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import JSONResponse
@@ -8,7 +10,10 @@ from starlette.types import Scope
 
 from ..core.errors import InglenookError
 from ..services.app import Services
+from .character_routes import character_routes
+from .chat_list_routes import chat_list_routes
 from .chat_routes import chat_routes
+from .chat_setup_routes import chat_setup_routes
 from .doctor_routes import doctor_routes
 from .model_routes import model_routes
 from .notebook_routes import notebook_routes
@@ -27,7 +32,7 @@ def mount_page(app: FastAPI, services: Services) -> None:
         _build_page(services),
         "/",
         theme=make_theme(),
-        head="".join(f'<link rel="stylesheet" href="/ui/assets/{css.name}">' for css in sheets),
+        head="".join(f'<link rel="stylesheet" href="ui/assets/{css.name}">' for css in sheets),
         favicon_path=str(ASSETS / "icon.svg"),
         footer_links=[],
         run_history=False,
@@ -45,6 +50,8 @@ def _build_page(services: Services) -> gr.Blocks:
             panel("chat")
         with gr.Tab("Notebook", elem_id="notebook-tab"):
             panel("notebook")
+        with gr.Tab("Characters", elem_id="characters-tab"):
+            panel("characters")
         with gr.Tab("Parameters", elem_id="parameters-tab"):
             build_parameters_tab(page, services.choices)
         with gr.Tab("Models", elem_id="models-tab"):
@@ -58,13 +65,22 @@ def _build_page(services: Services) -> gr.Blocks:
 
 def _script_routes(services: Services) -> FastAPI:
     routes = FastAPI(openapi_url=None)
-    routes.include_router(chat_routes(services.chat))
+    routes.include_router(chat_routes(services))
+    routes.include_router(chat_list_routes(services))
+    routes.include_router(chat_setup_routes(services))
+    routes.include_router(character_routes(services.characters))
     routes.include_router(notebook_routes(services.notebook))
     routes.include_router(model_routes(services))
     routes.include_router(shelf_routes(services))
     routes.include_router(plan_routes(services))
     routes.include_router(doctor_routes(services))
     routes.mount("/assets", _FreshFiles(directory=ASSETS))
+
+    @routes.get("/katex")
+    def katex() -> dict[str, str]:
+        """Gradio carries KaTeX, under names that change with its version."""
+        bundle = Path(gr.__file__).parent / "templates" / "frontend" / "assets"
+        return {file.suffix[1:]: f"assets/{file.name}" for file in bundle.glob("katex-*")}
 
     @routes.exception_handler(InglenookError)
     async def refuse(_: Request, error: InglenookError) -> Response:

@@ -16,7 +16,7 @@ from ..core.errors import (
     InglenookError,
     InputError,
 )
-from ..core.events import Reading, Text
+from ..core.events import Reading, Text, Thought
 from ..core.machine import Build
 from ..core.models import Adapter, ModelInfo
 from ..core.pictures import Picture
@@ -130,7 +130,7 @@ class WorkerEngine:
     def _listen(self) -> None:
         try:
             for call, answer in self._process.wire:
-                more_to_come = isinstance(answer, Text | Reading | Progress)
+                more_to_come = isinstance(answer, Text | Thought | Reading | Progress)
                 with self._lock:
                     listener = self._listeners.get(call)
                     if not more_to_come:

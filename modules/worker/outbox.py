@@ -3,7 +3,7 @@
 import time
 
 from ..core.errors import InglenookError
-from ..core.events import Event, Text
+from ..core.events import Event, Text, Thought
 from .wire import Answer, Command, Failure, Wire
 
 # Each event wakes the server and its client, which take cores and caches from the model. The eye
@@ -14,28 +14,28 @@ GATHER_SECONDS = 0.06
 class Outbox:
     def __init__(self, wire: Wire[Answer, Command]) -> None:
         self._wire = wire
-        self._texts: dict[int, str] = {}
+        self._pending: dict[int, list[Answer]] = {}
         self._speaking: set[int] = set()
-        self._urgent: list[tuple[int, Answer]] = []
+        self._urgent = False
         self._sent_at = 0.0
 
     def put(self, call: int, event: Event | InglenookError) -> None:
-        if isinstance(event, Text) and call in self._speaking:
-            self._texts[call] = self._texts.get(call, "") + event.text
-            return
-        if isinstance(event, Text):
+        pending = self._pending.setdefault(call, [])
+        if isinstance(event, Text | Thought):
+            self._urgent |= call not in self._speaking
             self._speaking.add(call)
+            if pending and isinstance(last := pending[-1], type(event)):
+                pending[-1] = type(event)(last.text + event.text)
+                return
         else:
+            self._urgent = True
             self._speaking.discard(call)
-        if text := self._texts.pop(call, ""):
-            self._urgent.append((call, Text(text)))
-        self._urgent.append(
-            (call, Failure.of(event) if isinstance(event, InglenookError) else event)
-        )
+        pending.append(Failure.of(event) if isinstance(event, InglenookError) else event)
 
     def send_due(self) -> None:
         now = time.monotonic()
         if self._urgent or now - self._sent_at >= GATHER_SECONDS:
-            for call, answer in (*self._urgent, *((c, Text(t)) for c, t in self._texts.items())):
-                self._wire.send(call, answer)
-            self._urgent, self._texts, self._sent_at = [], {}, now
+            for call, answers in self._pending.items():
+                for answer in answers:
+                    self._wire.send(call, answer)
+            self._pending, self._urgent, self._sent_at = {}, False, now

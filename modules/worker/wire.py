@@ -10,7 +10,7 @@ from typing import Any, Generic, Self, TypeVar, get_args
 from pydantic import TypeAdapter
 
 from ..core import errors
-from ..core.events import Finished, Reading, Text
+from ..core.events import Finished, Reading, Text, Thought
 from ..core.machine import Build
 from ..core.models import Adapter, ModelInfo
 from ..core.pictures import Picture
@@ -85,7 +85,7 @@ class Failure:
 
 
 Command = Survey | Load | Adapt | Tokenize | Look | Request | Cancel | Forget
-Answer = Build | Progress | ModelInfo | Tokenized | Reading | Text | Finished | Failure
+Answer = Build | Progress | ModelInfo | Tokenized | Reading | Thought | Text | Finished | Failure
 
 Sent = TypeVar("Sent", Command, Answer)
 Received = TypeVar("Received", Command, Answer)

@@ -2,16 +2,28 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from modules.core.events import Text, Thought
+from modules.core.requests import Thinking
+from modules.core.thinking import marks_for
 from modules.engine.text import TextStream
+
+THINK = Thinking("<think>", "</think>")
+HARMONY = marks_for("<|channel|>analysis<|message|>", ())
 
 
 def run(pieces, stops=(), **options):
     stream, sent = TextStream(stops, **options), []
     for piece in pieces:
         sent.append(stream.feed(piece))
-        if stream.stopped:
+        if stream.stopped_by:
             break
-    return [*sent, stream.flush()]
+    return ["".join(event.text for event in events) for events in [*sent, stream.flush()]]
+
+
+def split(pieces, marks, stops=()):
+    stream = TextStream(stops, marks)
+    events = [event for piece in pieces for event in stream.feed(piece.encode())] + stream.flush()
+    return tuple("".join(e.text for e in events if type(e) is kind) for kind in (Thought, Text))
 
 
 def test_an_emoji_a_byte_at_a_time_comes_whole():
@@ -49,3 +61,21 @@ def test_streamed_equals_whole(text, stops, data):
     assert streamed == "".join(run([whole], stops))
     assert not any(stop in streamed for stop in stops)
     assert streamed == text or any(text.startswith(streamed + stop) for stop in stops)
+
+
+@pytest.mark.parametrize(
+    ("text", "marks", "parts"),
+    [
+        ("\n<think>\nHm. STOP\n</think>\n\nYes", THINK, ("Hm. STOP", "Yes")),
+        ("Hm</think>Yes", Thinking("<think>", "</think>", begun=True), ("Hm", "Yes")),
+        (" <thin ice", THINK, ("", " <thin ice")),
+        ("Write <think> and </think>", THINK, ("", "Write <think> and </think>")),
+        ("<think>Cut at </thi", THINK, ("Cut at", "")),
+        (f"{HARMONY.opening}Hm<|end|>{HARMONY.preambles[0]}Yes", HARMONY, ("Hm", "Yes")),
+        ("<|channel|>final<|message|>Yes", HARMONY, ("", "Yes")),
+    ],
+)
+def test_reasoning_is_told_from_the_answer_however_it_is_cut(text, marks, parts):
+    for cut in range(len(text)):
+        assert split([text[:cut], text[cut:]], marks, ["STOP"]) == parts
+    assert split(text, marks, ["STOP"]) == parts

@@ -5,6 +5,7 @@ import pytest
 from modules.core.errors import TemplateError
 from modules.core.requests import Message, Role
 from modules.prompts.builder import PromptBuilder
+from modules.prompts.turn import Turn
 from tests.scripted import BOS, CONTROL, TEMPLATE, ByteTokenizer, backend
 
 S, U, A = Role
@@ -75,3 +76,47 @@ def test_a_template_that_refuses_says_why():
     picky = "{{ raise_exception('No cats') if 'cat' in messages[0].content }}" + TEMPLATE
     with pytest.raises(TemplateError, match="refused this conversation: No cats"):
         builder(picky).chat([Message(U, "a cat")])
+
+
+LAST_ONLY = "Q: {{ messages[-1].content }} A:"
+REASONER = TEMPLATE + "{{ '<think></think>' if enable_thinking is false else '<think>\\n' }}"
+
+
+def test_a_template_that_knows_only_one_turn_still_gets_every_message():
+    text = (
+        builder(LAST_ONLY).write([Message(S, "One"), Message(A, "Two"), Message(U, "Three")]).text
+    )
+    assert text == "Q: system: One\n\nassistant: Two\n\nuser: Three A:"
+
+
+@pytest.mark.parametrize(
+    ("turn", "ending", "begun"),
+    [
+        (Turn(), "assistant:<think>\n", True),
+        (Turn(thinking=False), "assistant:<think></think>", False),
+        (Turn(thought="Hm"), "assistant:<think>\nHm", True),
+        (Turn(thought="Hm", start="So"), "<think>\nHm\n</think>\n\nSo", None),
+        (Turn(U, start="And"), "Hi</s><|turn|>user:And", None),
+        (Turn(mode="chat", character="Ann"), "You: Hi\nAnn:", False),
+        (
+            Turn(mode="chat-instruct", command="As <|character|>", thinking=False),
+            "Assistant:",
+            False,
+        ),
+    ],
+)
+def test_the_prompt_ends_where_the_model_takes_over(turn, ending, begun):
+    prompt = builder(REASONER).write([Message(U, "Hi")], turn)
+    assert prompt.text.endswith(ending)
+    assert (prompt.thinking and prompt.thinking.begun) == begun
+
+
+def test_what_a_template_can_do_is_found_by_trying_it():
+    reasoner, plain = (
+        builder(REASONER).template(),
+        builder("{# enable_thinking #}" + TEMPLATE).template(),
+    )
+    assert (reasoner.has_switch, reasoner.has_effort, plain.has_switch) == (True, False, False)
+    assert builder(TEMPLATE + "{{ reasoning_effort }}").template().has_effort
+    assert plain.stops == ("</s>",)
+    assert "\n### Instruction:" in builder(None).template().stops

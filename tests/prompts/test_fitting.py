@@ -57,3 +57,24 @@ def test_a_long_text_keeps_its_start_and_its_end_and_the_cut_holds_still():
     fits = [fit_text(tuple(range(length)), info) for length in range(129, 161)]
     assert {fitted.dropped for fitted in fits} == {64}
     assert fits[-1].tokens == (0, 1, 2, 3, *range(68, 160))
+
+
+def test_a_pinned_message_stays_in_its_place():
+    messages = chat(20)
+    messages[3] = Message(U, "Pinned.", pinned=True)
+    fitted = fit(messages, 128)
+    assert fitted.seen == [RULES, messages[3], *messages[1 + fitted.dropped :]]
+    assert fitted.tokens == builder().chat(fitted.seen)
+
+
+def test_a_very_long_chat_is_never_tokenized_whole():
+    sizes, prompts = [], builder()
+
+    def build(messages):
+        sizes.append(len(messages))
+        return prompts.chat(messages)
+
+    fitted = fit_chat(chat(2000), build, backend(window=512).info, shifting=True)
+    assert max(sizes) < 200
+    longer = [RULES, *chat(2000)[fitted.dropped - 1 :]]
+    assert len(fitted.tokens) <= 384 < len(prompts.chat(longer))

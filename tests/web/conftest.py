@@ -5,7 +5,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 # Only a test that would otherwise hang waits this long.
-PATIENCE_MS = 60_000
+PATIENCE_MS = int(os.environ.get("INGLENOOK_PATIENCE_MS", 60_000))
 
 
 @pytest.fixture(scope="package")

@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 from modules.callbacks import Stream
 from modules.core.events import Finished
 from tests.running import wait_until
-from tests.web.steps import box, press, reply, send
+from tests.web.steps import box, choose, finished, press, reply, send
 
 MARKDOWN = "**Bold** <img src=x onerror=alert(1)> ![a](/x.png)\n\n```python\nif a < b\n```\n\nEnd"
 
@@ -21,7 +21,7 @@ def test_markdown_streams_and_markup_stays_text(visit, scripted_url, load_script
     expect(reply(page).locator("strong")).to_have_text("Bold")
     expect(reply(page).locator("pre .k")).to_have_text("if")
     expect(page.locator(".user .body")).to_have_text("<i>Hi</i> ${6*7} 😀")
-    expect(page.locator(".chat-row")).to_have_text("<i>Hi</i> ${6*7} 😀")
+    expect(page.locator(".sidebar .row")).to_have_text("<i>Hi</i> ${6*7} 😀")
     expect(page.locator(".transcript img")).to_have_count(0)
     press(page, "Copy")
     assert page.evaluate("navigator.clipboard.readText()") == "if a < b\n"
@@ -68,16 +68,20 @@ def test_with_no_model_the_typed_text_is_kept(visit, scripted_url):
     expect(box(page)).to_have_value("Keep me")
 
 
-def test_forgotten_turns_are_marked_and_a_chat_can_be_deleted(visit, scripted_url, load_scripted):
-    load_scripted("Fine.", window=128)
+def test_the_memory_line_the_meter_and_a_pin(visit, scripted_url, load_scripted):
+    load_scripted("Fine.", window=160)
     page = visit(scripted_url)
-    for turn in range(4):
+    for turn in range(5):
         send(page, f"Turn {turn}")
         expect(page.locator(".assistant[aria-busy=false]")).to_have_count(turn + 1)
-    expect(page.locator(".memory + .user")).to_contain_text("Turn 1")
-    page.on("dialog", lambda dialog: dialog.accept())
-    press(page, "Delete chat")
-    expect(page.get_by_text("No chats yet")).to_be_visible()
+    expect(page.locator(".memory + .user")).to_contain_text("Turn 2")
+    expect(page.locator(".context")).to_have_text("109 / 160 tokens")
+    choose(page.locator(".user").first, "More", "Pin in view of the model")
+    expect(page.locator(".memory + .user")).to_contain_text("Turn 3")
+    send(page, "Now")
+    finished(page, 6).get_by_title("Receipt").click()
+    page.get_by_text("The exact prompt").click()
+    expect(page.locator("dialog pre")).to_contain_text("<|turn|>user:Turn 0</s><|turn|>user:Turn 3")
 
 
 def test_a_pause_in_typing_reads_the_prompt_ahead(visit, scripted_url, load_scripted, monkeypatch):

@@ -1,9 +1,13 @@
+import re
+
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from modules.web.markdown import GrowingMarkdown, make_parser
 
 PARTS = ["text", "\n", "\n\n", "- ", "1. ", "2", "```", "    ", "> ", "# ", "===", "|a|\n|-|", "**"]
+PARTS += ["$$", "$"]
 PARSER = make_parser()
 
 
@@ -26,3 +30,19 @@ def test_finished_blocks_are_sent_once():
 def test_nothing_in_a_reply_can_run():
     html = PARSER.render('<script>x</script> [a](javascript:x) [b](/"x)\n```<i>\n<b>\n```')
     assert not any(bad in html for bad in ("<script", 'href="javascript', '/"x', "<i>", "<b>"))
+
+
+@pytest.mark.parametrize(
+    ("text", "formulas", "kept"),
+    [
+        ("$5 and $10, also $x^2$", ["x^2"], "$5 and $10, also "),
+        (r"\(a_1*b_2*c\) and $a<b$", ["a_1*b_2*c", "a&lt;b"], " and "),
+        ("So:\n$$\n- a\n\n= b\n$$\nEnd", ["- a\n\n= b"], "End"),
+        ("```sh\necho $HOME/$USER", [], "$HOME"),
+        (r"`$a$`, \$b\$ and $5-$10", [], "$b$ and $5-$10"),
+    ],
+)
+def test_maths_is_found_and_prices_stay_text(text, formulas, kept):
+    html = PARSER.render(text)
+    assert re.findall(r'class="maths[^>]*>([^<]*)', html) == formulas
+    assert kept in html

@@ -67,9 +67,9 @@ def test_pasted_and_dropped_pictures_wait_in_the_box_when_the_model_takes_none(
 ):
     load_scripted(script="ok")
     page = visit(scripted_url)
-    for how, data in (("paste", plain("red")), ("drop", plain("blue")), ("drop", b"no picture")):
+    for how, data in (("paste", plain("red")), ("drop", plain("blue")), ("drop", b"\0\1")):
         page.evaluate(GIVE, [how, list(data)])
-    expect(page.get_by_role("alert")).to_contain_text("drop.png is not a picture")
+    expect(page.get_by_role("alert")).to_contain_text("drop.png is not text")
     send(page, "Look")
     expect(page.get_by_role("alert")).to_contain_text("takes no pictures")
     page.reload()

@@ -1,10 +1,11 @@
 // What is attached to the message being typed: chosen, pasted or dropped, and stored at once.
 
-import { button, make } from "./dom.js";
-import { upload } from "./server.js";
+import { button, make, number, onFiles } from "./dom.js";
+import { address, upload } from "./server.js";
 
 export class Attachments {
   list = [];
+  chat = null;
   #uploads = Promise.resolve();
 
   constructor(root, { reported, onChange }) {
@@ -15,10 +16,7 @@ export class Attachments {
       this.#uploads = this.#uploads.then(reported(() => this.#add(files)));
     };
     root.querySelector(".composer .attach").addEventListener("click", () => chooser.click());
-    chooser.addEventListener("change", () => {
-      add([...chooser.files]);
-      chooser.value = "";
-    });
+    onFiles(root, chooser, add);
     root.addEventListener("paste", (event) => {
       const { files, types } = event.clipboardData;
       // An office suite puts a picture of the text beside the text.
@@ -26,13 +24,6 @@ export class Attachments {
       event.preventDefault();
       add([...files]);
     });
-    for (const type of ["dragover", "drop"]) {
-      root.addEventListener(type, (event) => {
-        if (!event.dataTransfer.types.includes("Files")) return;
-        event.preventDefault();
-        if (type === "drop") add([...event.dataTransfer.files]);
-      });
-    }
   }
 
   // Resolves once all that is on its way has arrived.
@@ -47,17 +38,26 @@ export class Attachments {
         const remove = button("remove", "×");
         remove.ariaLabel = `Remove ${each.name}`;
         remove.addEventListener("click", () => this.#set(this.list.filter((it) => it !== each)));
-        return make("span", "attachment", preview(each), remove);
+        const element = preview(each, this.chat);
+        element.append(remove);
+        return element;
       }),
     );
   }
 
+  count(counted) {
+    const tokens = (each) => counted.find(({ file }) => file === each.file)?.tokens ?? each.tokens;
+    if (this.list.every((each) => each.tokens === tokens(each))) return;
+    this.show(this.list.map((each) => ({ ...each, tokens: tokens(each) })));
+  }
+
   async #add(files) {
     const problems = [];
+    const { chat } = this;
     for (const file of files) {
       try {
-        const stored = await upload(`files?name=${encodeURIComponent(file.name)}`, file);
-        this.#set([...this.list, stored]);
+        const stored = await upload("files", file, chat ? { chat } : {});
+        if (chat === this.chat || !chat) this.#set([...this.list, stored]);
       } catch (error) {
         problems.push(error.message);
       }
@@ -71,6 +71,12 @@ export class Attachments {
   }
 }
 
-export function preview({ file, name }) {
-  return Object.assign(make("img", ""), { src: `/ui/files/${file}`, alt: name, title: name });
+export function preview({ file, name, kind, tokens }, chat) {
+  const source = address(`files/${file}?${new URLSearchParams(chat ? { chat } : {})}`);
+  const face =
+    kind === "text"
+      ? Object.assign(make("a", "", name), { href: source, target: "_blank", dir: "auto" })
+      : Object.assign(make("img", ""), { src: source, alt: name, title: name });
+  const size = tokens > 0 && make("span", "quiet", `${number(tokens)} tokens`);
+  return make("span", `attachment ${kind}`, face, size);
 }

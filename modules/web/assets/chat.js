@@ -1,194 +1,172 @@
-// The Chat tab: which chat is open, and what each button does.
+// The Chat tab: which chat is open, and how its parts are wired together.
 
+import { listenForKeys, showKeys } from "./chat_keys.js";
+import { ChatSettings } from "./chat_settings.js";
 import { Composer } from "./composer.js";
-import { copy, fill, onActions, onShown, openTab, reportingTo } from "./dom.js";
+import { button, dress, onActions, onShown, openTab, reportingTo, say } from "./dom.js";
+import { Drafting } from "./drafting.js";
+import { messageActions } from "./message_actions.js";
+import { showModel } from "./model_picker.js";
+import { openMoving } from "./moving.js";
 import { call } from "./server.js";
-import { showSetup } from "./setup.js";
 import { Sidebar } from "./sidebar.js";
 import { loadModel, modelActions, refreshStatus, watchStatus } from "./status.js";
 import { Transcript } from "./transcript.js";
 
+const PAGE = 30;
+
 export function mount(element) {
-  new ChatTab(element.querySelector(".chat")).start();
+  new ChatTab(dress(element.querySelector(".chat"))).start();
 }
 
 class ChatTab {
-  #chat = null;
-  #facts = null;
+  chat = null;
+  facts = null;
   #latest = 0;
 
   constructor(root) {
     this.root = root;
     this.find = (selector) => root.querySelector(selector);
     this.reported = reportingTo(this.find(".dock > .notice"));
-    this.sidebar = new Sidebar(root);
+    this.sidebar = new Sidebar(this);
+    this.settings = new ChatSettings(this);
+    this.drafting = new Drafting(this);
     this.composer = new Composer(root, {
-      send: this.reported((text) => this.#send(text)),
+      send: this.reported((text) => this.drafting.send(text)),
       reported: this.reported,
-      onPause: () => this.#readAhead(),
+      onPause: () => this.drafting.lookAhead(),
     });
     this.transcript = new Transcript(
       root,
-      this.reported(() => Promise.all([this.#reload(), refreshStatus({ list: false })])),
+      this.reported(() => Promise.all([this.reload(), refreshStatus({ list: false })])),
     );
+    this.messages = messageActions(this);
   }
 
   start() {
     const { root, reported } = this;
     onActions(root, this.#actions(), reported);
-    watchStatus((status, shelf) => this.#showModel(status, shelf));
-    onShown(root, () => Promise.allSettled([refreshStatus(), this.#reload()]));
-    this.find(".picker").addEventListener(
-      "change",
-      reported((event) => loadModel(event.target.value)),
+    listenForKeys(this);
+    watchStatus((status, shelf) => this.#modelChanged(status, shelf));
+    onShown(root, () => Promise.allSettled([refreshStatus(), this.reload()]));
+    const loadPicked = reported((event) => loadModel(event.target.value));
+    this.find(".picker").addEventListener("change", loadPicked);
+    const earlier = this.find(".earlier");
+    new IntersectionObserver((seen) => seen.at(-1).isIntersecting && earlier.click()).observe(
+      earlier,
     );
-    document.addEventListener("keydown", (event) => {
-      if (!root.offsetParent || !this.transcript.last) return;
-      if (event.key === "Escape") reported(() => this.#stop())();
-      if (event.key === "Enter" && (event.ctrlKey || event.metaKey) && !this.composer.text) {
-        reported(() => this.#onMessage(this.transcript.last.id, "regenerate"))();
-      }
-    });
     const openAddressed = reported(() =>
-      this.#open(new URLSearchParams(location.search).get("chat")),
+      this.open(new URLSearchParams(location.search).get("chat")),
     );
     window.addEventListener("popstate", openAddressed);
     openAddressed();
   }
 
-  #actions() {
-    const messageAt = (pressed) => this.transcript.messageAt(pressed);
-    const chatAt = (pressed) => pressed.closest(".chat-row").dataset.chat;
-    const step = (by) => (pressed) => {
-      const { id, versions } = messageAt(pressed);
-      return this.#onMessage(versions[versions.indexOf(id) + by], "show");
-    };
-    return {
-      ...modelActions,
-      models: () => openTab("models"),
-      sidebar: () => this.root.classList.toggle("toggled"),
-      new: () => this.#open(null),
-      open: (pressed) => this.#open(chatAt(pressed)),
-      delete: (pressed) => this.#delete(chatAt(pressed), pressed.parentNode.textContent.trim()),
-      stop: () => this.#stop(),
-      regenerate: (pressed) => this.#onMessage(messageAt(pressed).id, "regenerate"),
-      before: step(-1),
-      after: step(1),
-      copy: (pressed) => copy(pressed, messageAt(pressed).text),
-      "copy-code": (pressed) =>
-        copy(pressed, pressed.closest("figure").querySelector("code").textContent),
-    };
+  get path() {
+    return `chats/${encodeURIComponent(this.chat)}`;
   }
 
-  async #open(chat) {
-    this.#address(chat);
+  // With a message's id, it switches to that message's branch and scrolls there.
+  async open(chat, message) {
+    this.drafting.leave();
+    this.address(chat);
     this.composer.open(chat);
     this.composer.focus();
+    this.find(".toast").hidden = true;
     if (matchMedia("(max-width: 720px)").matches) this.root.classList.remove("toggled");
-    await this.#reload();
+    if (message) await call("POST", `${this.path}/${message}/show`);
     this.transcript.scrollToEnd();
+    await this.reload({ since: message ?? "" });
+    if (message) this.transcript.reveal(message);
   }
 
-  #address(chat) {
-    this.#chat = chat;
+  address(chat) {
+    this.chat = chat;
+    this.find(".temporary").hidden = !chat?.startsWith("temporary");
     const address = new URL(location);
     if (chat) address.searchParams.set("chat", chat);
     else address.searchParams.delete("chat");
     if (address.href !== location.href) history.pushState(null, "", address);
   }
 
-  async #reload() {
+  // A chat is made with its first message, or as soon as it needs an id for something else.
+  async ensureChat() {
+    if (this.chat) return;
+    this.address(await call("POST", "chats", {}));
+    this.composer.moveTo(this.chat);
+  }
+
+  async reload({ count = PAGE, since = this.transcript.messages[0]?.id } = {}) {
     const turn = ++this.#latest;
-    let messages = [];
+    let opened = { messages: [], earlier: 0 };
     try {
-      if (this.#chat) messages = await call("GET", `chats/${encodeURIComponent(this.#chat)}`);
+      const from = since ? `&since=${since}` : "";
+      if (this.chat) opened = await call("GET", `${this.path}?count=${count}${from}`);
     } catch (error) {
       this.composer.writing = false;
-      if (error.status === 404) {
-        this.#address(null);
-        await this.#reload();
+      if (error.status === 404 && turn === this.#latest) {
+        this.address(null);
+        this.composer.moveTo(null);
+        await this.reload();
       }
       throw error;
     }
     if (turn !== this.#latest) return;
-    this.transcript.show(messages);
-    this.composer.writing = Boolean(this.transcript.last?.writing);
-    this.find(".welcome").hidden = messages.length > 0;
-    this.#showUsage();
-    this.#readAhead();
-    await this.sidebar.refresh(this.#chat);
+    this.transcript.show(this.chat, opened);
+    this.composer.writing = this.transcript.writing || this.drafting.suggesting;
+    this.find(".welcome").hidden = opened.messages.length > 0;
+    if (opened.binned) this.offer("This chat is in the bin.", "Restore", this.#restorer());
+    this.drafting.lookAhead();
+    await Promise.all([this.sidebar.refresh(), this.settings.refresh()]);
   }
 
-  #typed(text) {
-    const attachments = this.composer.attachments.list;
-    return { chat: this.#chat, parent: this.transcript.last?.id ?? null, text, attachments };
+  offer(text, label, act) {
+    const toast = this.find(".toast");
+    const accept = button("link", label);
+    const accepted = this.reported(() => {
+      toast.hidden = true;
+      return act();
+    });
+    accept.addEventListener("click", accepted);
+    say(toast, text);
+    if (label) toast.append(accept);
   }
 
-  // Has the model read the chat and what is typed so far. If that fails, Send will say why.
-  #readAhead() {
-    if (!this.#facts || this.transcript.last?.writing) return;
-    call("POST", "chats/ahead", this.#typed(this.composer.text)).catch(() => {});
-  }
-
-  async #send(text) {
-    const typed = this.#typed(text);
-    const chat = await call("POST", "chats", typed);
-    if (this.#chat !== typed.chat) {
-      this.composer.discard(typed.chat);
-      return this.sidebar.refresh(this.#chat);
-    }
-    this.#address(chat);
-    this.composer.sent(text, chat);
-    this.transcript.scrollToEnd();
-    await this.#reload();
-  }
-
-  async #onMessage(id, action) {
-    await call("POST", `chats/${this.#chat}/${id}/${action}`);
-    await this.#reload();
-  }
-
-  async #stop() {
-    if (this.transcript.last?.writing)
-      await call("POST", `replies/${this.transcript.last.id}/stop`);
+  async stop() {
+    if (this.chat) await call("POST", `${this.path}/stop`);
     this.composer.focus();
   }
 
-  async #delete(chat, title) {
-    if (!confirm(`Delete “${title}” for good?`)) return;
-    await call("DELETE", `chats/${chat}`);
-    this.composer.discard(chat);
-    await (chat === this.#chat ? this.#open(null) : this.sidebar.refresh(this.#chat));
+  #restorer() {
+    const { path } = this;
+    return () => call("PATCH", path, { binned: false }).then(() => this.reload());
   }
 
-  #showModel(status, shelf) {
-    const becameReady = status.facts && !this.#facts;
-    this.#facts = status.facts;
-    showSetup(this.find(".setup"), status, shelf);
+  #actions() {
+    return {
+      ...modelActions,
+      ...this.messages.buttons,
+      ...this.sidebar.actions,
+      ...this.settings.actions,
+      models: () => openTab("models"),
+      sidebar: () => this.root.classList.toggle("toggled"),
+      new: () => this.open(null),
+      temporary: async () => this.open(await call("POST", "chats", { temporary: true })),
+      earlier: () => this.reload({ count: this.transcript.messages.length + 2 * PAGE }),
+      moving: () => openMoving(() => this.sidebar.refresh()),
+      ways: (pressed) => this.drafting.openWays(pressed),
+      keys: () => showKeys(this.find(".composer")),
+      stop: () => this.stop(),
+    };
+  }
 
-    const inUse = status.facts || status.loading || status.resting ? status.name : "";
-    const listed = shelf.models.filter((model) => !model.broken).map((model) => model.name);
-    const names = [...new Set([inUse, ...listed])];
-    fill(this.find(".picker"), names, () =>
-      names.map((name) => Object.assign(new Option(name || "No model", name), { disabled: !name })),
-    );
-    this.find(".picker").value = inUse;
-
-    this.find(".welcome h1").textContent = status.facts ? "What is on your mind?" : "Welcome in";
-    this.find(".welcome p").textContent = status.facts
-      ? status.facts.notes.join(" ") || "Everything that you write stays on this machine."
-      : "Inglenook runs language models on this machine. Start one below, and say hello.";
-    this.#showUsage();
+  #modelChanged(status, shelf) {
+    const becameReady = status.facts && !this.facts;
+    this.facts = status.facts;
+    showModel(this.root, status, shelf);
     if (!becameReady) return;
-    this.composer.focus();
-    this.#readAhead();
-  }
-
-  #showUsage() {
-    const receipt = this.transcript.messages.findLast((m) => m.receipt?.prompt_tokens)?.receipt;
-    const used = receipt ? receipt.prompt_tokens + receipt.reply_tokens : 0;
-    const facts = this.#facts;
-    const tokens = [used, facts?.window].map((count) => count?.toLocaleString("en")).join(" / ");
-    this.find(".usage").textContent = facts ? `${facts.number_type} · ${tokens} tokens` : "";
+    if (document.activeElement === document.body) this.composer.focus();
+    this.drafting.lookAhead();
+    this.reported(() => this.settings.refresh())();
   }
 }

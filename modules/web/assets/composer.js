@@ -1,11 +1,14 @@
 // The message box. What is typed is kept, for each chat, until the server has stored it.
 
 import { Attachments } from "./attachments.js";
+import { isComposing } from "./dom.js";
 
 const PAUSE_MS = 400;
+// The browser writes its storage to disk, where nothing of a temporary chat may go.
+const inMemory = new Map();
 
 export class Composer {
-  #key = "";
+  #chat = null;
   #sending = false;
   #timer;
 
@@ -21,9 +24,7 @@ export class Composer {
     this.attachments = new Attachments(root, { reported, onChange });
     this.box.addEventListener("input", onChange);
     this.box.addEventListener("keydown", (event) => {
-      // Safari ends an input method's composition before its Enter arrives, as key code 229.
-      const composing = event.isComposing || event.keyCode === 229;
-      if (event.key !== "Enter" || composing || event.shiftKey || event.altKey) return;
+      if (event.key !== "Enter" || isComposing(event) || event.shiftKey || event.altKey) return;
       event.preventDefault();
       this.box.form.requestSubmit();
     });
@@ -42,31 +43,38 @@ export class Composer {
     return this.box.value;
   }
 
+  set text(text) {
+    this.box.value = text;
+    this.#changed();
+  }
+
   set writing(writing) {
     this.sendButton.hidden = writing;
     this.stopButton.hidden = !writing;
   }
 
   open(chat) {
-    this.#key = draftKey(chat);
-    const draft = JSON.parse(localStorage.getItem(this.#key));
-    this.box.value = draft?.text ?? "";
+    this.#chat = this.attachments.chat = chat;
+    const draft = JSON.parse(inMemory.get(chat) ?? localStorage.getItem(draftKey(chat)));
     this.attachments.show(draft?.attachments ?? []);
+    this.text = draft?.text ?? "";
+  }
+
+  moveTo(chat) {
+    this.discard(this.#chat);
+    this.#chat = this.attachments.chat = chat;
     this.#changed();
   }
 
   // Takes out what was sent, and carries anything typed since into the chat that it went to.
   sent(text, chat) {
-    const rest = this.box.value.startsWith(text)
-      ? this.box.value.slice(text.length)
-      : this.box.value;
-    localStorage.removeItem(this.#key);
-    this.open(chat);
-    this.box.value = rest;
-    this.#changed();
+    this.attachments.show([]);
+    if (this.text.startsWith(text)) this.box.value = this.text.slice(text.length);
+    this.moveTo(chat);
   }
 
   discard(chat) {
+    inMemory.delete(chat);
     localStorage.removeItem(draftKey(chat));
   }
 
@@ -77,10 +85,15 @@ export class Composer {
   #changed() {
     this.box.style.height = "auto";
     if (this.box.scrollHeight) this.box.style.height = `${this.box.scrollHeight}px`;
-    const draft = { text: this.box.value, attachments: this.attachments.list };
-    if (draft.text || draft.attachments.length)
-      localStorage.setItem(this.#key, JSON.stringify(draft));
-    else localStorage.removeItem(this.#key);
+    const draft = JSON.stringify({ text: this.text, attachments: this.attachments.list });
+    this.discard(this.#chat);
+    if (!this.text && !this.attachments.list.length) return;
+    try {
+      if (this.#chat?.startsWith("temporary")) inMemory.set(this.#chat, draft);
+      else localStorage.setItem(draftKey(this.#chat), draft);
+    } catch {
+      inMemory.set(this.#chat, draft); // It is larger than the browser will store.
+    }
   }
 }
 

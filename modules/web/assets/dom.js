@@ -10,7 +10,28 @@ export function make(tag, className, ...children) {
 export function button(className, label, act, name = "") {
   const element = make("button", className, label);
   element.type = "button";
-  Object.assign(element.dataset, { act, name });
+  if (act) Object.assign(element.dataset, { act, name });
+  return element;
+}
+
+export function iconButton(icon, label, act, name) {
+  const element = button("", "", act, name);
+  Object.assign(element, { ariaLabel: label }).dataset.icon = icon;
+  return withIcon(element);
+}
+
+// Gives each <button data-icon> of a panel, its templates included, its picture and its tip.
+export function dress(root) {
+  for (const each of root.querySelectorAll("[data-icon]")) withIcon(each);
+  for (const template of root.querySelectorAll("template")) dress(template.content);
+  return root;
+}
+
+function withIcon(element) {
+  const source = new URL(`icons.svg#${element.dataset.icon}`, import.meta.url);
+  element.innerHTML = `<svg aria-hidden="true"><use href="${source}"></use></svg>`;
+  element.title = element.ariaLabel;
+  element.classList.add("icon");
   return element;
 }
 
@@ -24,7 +45,7 @@ export function clone(template) {
 }
 
 export function say(element, text) {
-  element.textContent = text ?? "";
+  element.textContent = text || "";
   element.hidden = !text;
 }
 
@@ -76,23 +97,34 @@ export async function copy(pressed, text) {
   setTimeout(() => pressed.classList.remove("copied"), 1200);
 }
 
-// Puts a question in a dialog. Resolves to the key of the choice that was made, or to "".
-export function ask(question, choices) {
-  const buttons = Object.entries({ "": "Cancel", ...choices }).map(([value, label], at) =>
-    Object.assign(make("button", at === 1 ? "primary" : "plain", label), { value }),
-  );
-  const form = make("form", "", make("p", "", question), make("div", "actions", ...buttons));
-  form.method = "dialog";
-  const dialog = make("dialog", "nook", form);
-  dialog.ariaLabel = question;
-  document.getElementById("tabs").append(dialog);
-  dialog.showModal();
-  return new Promise((resolve) => {
-    dialog.addEventListener("close", () => {
-      dialog.remove();
-      resolve(dialog.returnValue);
-    });
+// Calls back with files that are chosen in `chooser` or dropped on `zone`.
+export function onFiles(zone, chooser, take) {
+  chooser.addEventListener("change", () => {
+    take([...chooser.files]);
+    chooser.value = "";
   });
+  for (const type of ["dragover", "drop"]) {
+    zone.addEventListener(type, (event) => {
+      if (!event.dataTransfer.types.includes("Files")) return;
+      event.preventDefault();
+      if (type === "drop") take([...event.dataTransfer.files]);
+    });
+  }
+}
+
+// Safari ends an input method's composition before its Enter arrives, as key code 229.
+export function isComposing(event) {
+  return event.isComposing || event.keyCode === 229;
+}
+
+export function number(value) {
+  return value.toLocaleString("en");
+}
+
+// A name with no value is left out.
+export function factsList(facts) {
+  const pair = ([name, value]) => (value ? [make("dt", "", name), make("dd", "", value)] : []);
+  return make("dl", "facts-list", ...Object.entries(facts).flatMap(pair));
 }
 
 // Messages mark a command with backticks.

@@ -14,7 +14,9 @@ export class Form {
   // `groups` maps a heading, which may be empty, to fields. What is being edited is left alone.
   show(groups) {
     const entries = Object.entries(groups).filter(([, fields]) => fields.length);
-    const layout = entries.map(([, fields]) => fields.map((f) => [f.name, f.slider, f.choices]));
+    const layout = entries.map(([, fields]) =>
+      fields.map((f) => [f.name, f.slider, f.choices, f.labels]),
+    );
     fill(this.box, layout, () => {
       this.#rows.clear();
       return entries.flatMap(([title, fields]) => [
@@ -68,10 +70,12 @@ export class Form {
   }
 }
 
-function control({ kind, choices }) {
-  if (kind === "lines") return Object.assign(make("textarea", "field"), { rows: 2 });
+function control({ kind, choices, labels }) {
+  const rows = { lines: 2, prose: 5 }[kind];
+  if (rows) return Object.assign(make("textarea", "field"), { rows, dir: "auto" });
   if (kind === "choice") {
-    return make("select", "field", ...choices.map((name) => new Option(name || "auto", name)));
+    const option = (name, at) => new Option(labels[at] ?? (name || "auto"), name);
+    return make("select", "field", ...choices.map(option));
   }
   const type = { switch: "checkbox", number: "number" }[kind] ?? "text";
   return Object.assign(make("input", "field"), { type, step: "any", spellcheck: false });

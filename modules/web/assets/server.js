@@ -7,14 +7,23 @@ export function call(method, path, body) {
   return ask(path, { method, headers: { "Content-Type": "application/json" }, body: json });
 }
 
-export function upload(path, file) {
-  return ask(path, { method: "POST", body: file });
+export function upload(path, file, query = {}) {
+  const named = new URLSearchParams({ name: file.name, ...query });
+  return ask(`${path}?${named}`, { method: "POST", body: file });
+}
+
+export function download(path) {
+  Object.assign(document.createElement("a"), { href: address(path), download: "" }).click();
+}
+
+export function address(path) {
+  return new URL(`../${path}`, import.meta.url).href;
 }
 
 async function ask(path, request) {
   let response;
   try {
-    response = await fetch(`/ui/${path}`, request);
+    response = await fetch(address(path), request);
   } catch {
     throw new Error(UNREACHABLE);
   }
@@ -33,7 +42,7 @@ export function follow(path, onUpdate, onEnd) {
     source?.close();
     if (document.hidden) return;
     let restart = true;
-    source = new EventSource(`/ui/${path}`);
+    source = new EventSource(address(path));
     source.onmessage = (event) => {
       const update = { ...JSON.parse(event.data), restart };
       restart = false;

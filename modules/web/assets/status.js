@@ -1,7 +1,8 @@
 // What the server has loaded, listed and on the way, for every tab that shows it.
 // It is polled only while something is under way, so an idle page holds no connection.
 
-import { ask, make } from "./dom.js";
+import { make } from "./dom.js";
+import { ask } from "./overlays.js";
 import { call } from "./server.js";
 
 const watchers = [];
@@ -46,8 +47,9 @@ export async function loadModel(name, afresh = false) {
       if (error.status !== 409) throw error;
       const choices = { wait: "Let it finish", stop: "Stop it" };
       const replies = await ask(
-        `${error.message} What should happen before ${name} loads?`,
+        error.message,
         choices,
+        make("p", "", `What should happen before ${name} loads?`),
       );
       if (replies) await call("POST", "load", { name, afresh, replies });
     });

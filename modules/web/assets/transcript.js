@@ -1,27 +1,24 @@
-// The messages of one branch, and the reply that is growing at its end.
+// The end of one branch: its messages, the memory line, and following a reply as it grows.
 
-import { preview } from "./attachments.js";
-import { clone, make, say } from "./dom.js";
+import { make, number } from "./dom.js";
+import { drawMessage, grow } from "./message.js";
 import { follow } from "./server.js";
-import { describeWait } from "./status.js";
 
-const ENDINGS = {
-  cancelled: "Stopped.",
-  length: "Cut at the longest reply that Parameters allows.",
-  window: "Cut because the model's window is full.",
-};
-const CUT_OFF = "Inglenook closed while this was being written.";
-const FORGOTTEN = "The model's window is full: it no longer sees what is above";
+const FORGOTTEN = "The model no longer sees what is above, unless it is pinned";
 
 export class Transcript {
   messages = [];
+  #chat = null;
+  #earlier = 0;
   #drawn = new Map();
   #unfollow = null;
   #pinned = true;
+  #memory = make("p", "memory", FORGOTTEN);
 
   constructor(root, onReplyEnd) {
     this.scroller = root.querySelector(".scroller");
     this.list = root.querySelector(".transcript");
+    this.more = root.querySelector(".earlier");
     this.template = root.querySelector(".message-template");
     this.onReplyEnd = onReplyEnd;
     // The view follows the end of the chat until the reader scrolls up, and again from the bottom.
@@ -41,9 +38,17 @@ export class Transcript {
     return this.messages.at(-1);
   }
 
+  get writing() {
+    return this.messages.some((message) => message.writing);
+  }
+
   messageAt(element) {
     const id = Number(element.closest(".message").dataset.id);
     return this.messages.find((message) => message.id === id);
+  }
+
+  elementOf(id) {
+    return this.list.querySelector(`[data-id="${id}"]`);
   }
 
   scrollToEnd() {
@@ -51,71 +56,58 @@ export class Transcript {
     this.scroller.scrollTop = this.scroller.scrollHeight;
   }
 
-  show(messages) {
+  reveal(id) {
+    this.#pinned = false;
+    this.list.querySelector(".found")?.classList.remove("found");
+    this.elementOf(id)?.classList.add("found");
+    this.elementOf(id)?.scrollIntoView({ block: "center" });
+  }
+
+  show(chat, { messages, earlier, speaker }) {
     this.#unfollow?.();
-    this.messages = messages;
-    // What has not changed keeps its element, and with it any selection in it.
-    const keys = messages.map((message) => JSON.stringify(message));
-    const elements = messages.map(
-      (message, at) => this.#drawn.get(keys[at]) ?? this.#draw(message),
+    const anchor = this.elementOf(this.messages[0]?.id);
+    const anchorTop = anchor?.getBoundingClientRect().top;
+    if (chat !== this.#chat) this.#drawn.clear();
+    this.#chat = chat;
+    this.#earlier = earlier;
+    this.messages = messages.map(({ message, ...view }) => ({ ...message, ...view, speaker }));
+    // What has not changed keeps its element, and with it any selection or edit in it.
+    const keys = this.messages.map((message) => JSON.stringify(message));
+    const rows = this.messages.map(
+      (message, at) => this.#drawn.get(keys[at]) ?? drawMessage(this.template, message, chat),
     );
-    this.#drawn = new Map(keys.map((key, at) => [key, elements[at]]));
-    const dropped = messages.findLast((message) => message.receipt)?.receipt.messages_dropped;
-    const rows = dropped
-      ? elements.toSpliced(dropped, 0, make("p", "memory", FORGOTTEN))
-      : elements;
+    this.#drawn = new Map(keys.map((key, at) => [key, rows[at]]));
     const kept = new Set(rows);
+    const focused = document.activeElement;
+    const place = [...this.list.querySelectorAll(".message")].indexOf(focused.closest(".message"));
     for (const old of [...this.list.children]) if (!kept.has(old)) old.remove();
     rows.forEach((row, at) => {
-      if (this.list.children[at] !== row)
-        this.list.insertBefore(row, this.list.children[at] ?? null);
+      const there = this.list.children[at];
+      if (there !== row) this.list.insertBefore(row, there ?? null);
     });
-    if (this.last?.writing) this.#follow(this.last, elements.at(-1));
-  }
-
-  #draw({ id, role, text, html, versions, receipt, writing, attachments }) {
-    const element = clone(this.template);
-    const find = (selector) => element.querySelector(selector);
-    element.dataset.id = id;
-    element.classList.add(role);
-    element.ariaBusy = String(writing);
-    if (html === null) find(".body").textContent = text;
-    else find(".body").innerHTML = html;
-
-    find(".attached").append(...attachments.map(preview));
-
-    const at = versions.indexOf(id);
-    find(".versions").hidden = versions.length < 2;
-    find(".count").textContent = `${at + 1}/${versions.length}`;
-    find("[data-act=before]").disabled = at === 0;
-    find("[data-act=after]").disabled = at === versions.length - 1;
-    find("[data-act=regenerate]").hidden = role !== "assistant";
-
-    if (role === "assistant" && !writing) {
-      const problem = receipt ? receipt.problem : CUT_OFF;
-      say(
-        find(".ending"),
-        problem ?? ENDINGS[receipt.reason] ?? (!text && "The model said nothing."),
-      );
-      find(".ending").classList.add(problem ? "notice" : "quiet");
+    if (!focused.isConnected) refocus(rows[place], focused.dataset.act);
+    this.more.hidden = !earlier;
+    this.more.textContent = `${number(earlier)} earlier messages`;
+    this.markMemory(this.messages.findLast((m) => m.receipt?.prompt)?.receipt.messages_dropped);
+    if (this.#pinned) this.scrollToEnd();
+    else if (anchor?.isConnected) {
+      this.scroller.scrollTop += anchor.getBoundingClientRect().top - anchorTop;
     }
-    if (receipt?.tokens_per_second) {
-      const speed = receipt.tokens_per_second.toFixed(1);
-      find(".speed").textContent = `${receipt.reply_tokens} tokens · ${speed} tok/s`;
-      find(".speed").title = receipt.model;
-    }
-    return element;
+    const growing = this.messages.findLast((message) => message.writing);
+    if (!growing) return;
+    const path = `chats/${chat}/${growing.id}/live`;
+    this.#unfollow = follow(path, grow(this.elementOf(growing.id)), this.onReplyEnd);
   }
 
-  #follow({ id }, element) {
-    const body = element.querySelector(".body");
-    const open = make("div", "open");
-    const update = ({ settled, open: rest, waiting, restart }) => {
-      if (restart) body.replaceChildren(open);
-      open.insertAdjacentHTML("beforebegin", settled);
-      if (waiting) open.replaceChildren(make("p", "quiet", describeWait(waiting)));
-      else open.innerHTML = rest;
-    };
-    this.#unfollow = follow(`replies/${id}/live`, update, this.onReplyEnd);
+  markMemory(dropped) {
+    const at = dropped - this.#earlier;
+    if (!dropped || at < 0) this.#memory.remove();
+    else this.list.insertBefore(this.#memory, this.elementOf(this.messages[at]?.id));
   }
+}
+
+// The keyboard stays where it was when a message gives way to another version.
+function refocus(row, act) {
+  const same = row?.querySelector(`[data-act="${act}"]:enabled`);
+  (same ?? row?.querySelector(".versions :enabled"))?.focus({ preventScroll: true });
 }

@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from modules.core.errors import InputError
-from modules.prompts.pictures import from_data_url, read_picture
+from modules.core.images import from_data_url, read_picture
 from tests.pictures import plain, saved
 
 pillow_heif.register_heif_opener()

@@ -1,0 +1,97 @@
+"""A character card, by version 3 of its specification. Keys that we don't know are kept."""
+
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from .text import well_formed
+
+
+def _words(given: object) -> object:
+    """Some editors store a list as its text box shows it."""
+    if isinstance(given, str):
+        return [word.strip() for word in given.split(",") if word.strip()]
+    return [word for word in given if word is not None] if isinstance(given, list) else given
+
+
+Words = Annotated[tuple[str, ...], BeforeValidator(_words)]
+Texts = Annotated[
+    tuple[str, ...], BeforeValidator(lambda it: _words([it] if isinstance(it, str) else it))
+]
+
+
+class _Lenient(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="allow", coerce_numbers_to_str=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_nulls(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        return {
+            str(key): well_formed(value) if isinstance(value, str) else value
+            for key, value in given.items()
+            if value not in (None, "") or key not in cls.model_fields
+        }
+
+
+class LoreEntry(_Lenient):
+    keys: Words = ()
+    secondary_keys: Words = ()
+    content: str = ""
+    enabled: bool = True
+    constant: bool = False
+    selective: bool = False
+    case_sensitive: bool = False
+    insertion_order: int | float = 0
+    priority: int | float = 0
+    position: str = "after_char"
+    extensions: dict[str, Any] = {}
+
+
+class Lorebook(_Lenient):
+    """It scans the last `scan_depth` messages. A `token_budget` of 0 leaves the limit to us."""
+
+    entries: Annotated[
+        tuple[LoreEntry, ...],
+        BeforeValidator(lambda it: list(it.values()) if isinstance(it, dict) else it),
+    ] = ()
+    scan_depth: int = Field(4, ge=0)
+    token_budget: int = Field(0, ge=0)
+    recursive_scanning: bool = False
+    extensions: dict[str, Any] = {}
+
+
+class Card(_Lenient):
+    name: str = Field(pattern=r"\S")
+    nickname: str = ""
+    description: str = ""
+    personality: str = ""
+    scenario: str = ""
+    first_mes: str = ""
+    alternate_greetings: Texts = ()
+    group_only_greetings: Texts = ()
+    mes_example: str = ""
+    system_prompt: str = ""
+    post_history_instructions: str = ""
+    character_book: Lorebook | None = None
+    creator_notes: str = ""
+    tags: Words = ()
+    creator: str = ""
+    character_version: str = ""
+    extensions: dict[str, Any] = {}
+
+    @property
+    def called(self) -> str:
+        return self.nickname or self.name
+
+    def portrait(self) -> str:
+        """Who the character is and how it speaks, with its macros still in."""
+        examples = self.mes_example.replace("<START>", "").replace("<start>", "").strip()
+        parts = (
+            self.description,
+            self.personality and f"{{{{char}}}}'s personality: {self.personality}",
+            self.scenario and f"Scenario: {self.scenario}",
+            examples and f"How {{{{char}}}} speaks:\n{examples}",
+        )
+        return "\n\n".join(part.strip() for part in parts if part.strip())

@@ -1,0 +1,55 @@
+"""The marks that models put around their reasoning."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from .requests import Thinking
+
+_PLAIN = Thinking("<think>", "</think>")
+_OTHERS = (
+    Thinking(
+        "<|channel|>analysis<|message|>",
+        "<|end|>",
+        (
+            "<|start|>assistant<|channel|>final<|message|>",
+            "<|start|>assistant<|channel|>commentary<|message|>",
+            "<|channel|>final<|message|>",
+        ),
+    ),
+    Thinking("<|channel>thought", "<channel|>"),
+    Thinking("[THINK]", "[/THINK]"),
+    Thinking("<seed:think>", "</seed:think>"),
+    Thinking("<|START_THINKING|>", "<|END_THINKING|>"),
+    Thinking("◁think▷", "◁/think▷"),
+)
+
+
+def marks_for(template: str, control: Collection[str]) -> Thinking:
+    known = (each for each in _OTHERS if each.opening in template or each.opening in control)
+    return next(known, _PLAIN)
+
+
+def carry_on(prompt: str, marks: Thinking, thought: str, start: str) -> tuple[str, Thinking | None]:
+    """The prompt up to where the model takes over, and what reasoning may then still come."""
+    begun = prompt.rstrip().endswith(marks.opening)
+    if thought and not begun:
+        prompt += marks.opening + ("" if marks.preambles else "\n")
+    prompt, begun = prompt + thought, begun or bool(thought)
+    if not start:
+        return prompt, replace(marks, begun=begun)
+    if marks.preambles:
+        prompt += marks.closing + marks.preambles[0] if begun else marks.preambles[-1]
+    elif begun:
+        prompt += f"\n{marks.closing}\n\n"
+    return prompt + start, None
+
+
+def set_apart(text: str) -> tuple[str, str]:
+    """The reasoning and the answer in a reply that another app stored whole."""
+    for marks in (_PLAIN, *_OTHERS):
+        thought, closed, answer = text.lstrip().partition(marks.closing)
+        if closed and thought.startswith(marks.opening):
+            answer = answer.lstrip()
+            preamble = next(filter(answer.startswith, marks.preambles), "")
+            return thought.removeprefix(marks.opening).strip(), answer.removeprefix(preamble)
+    return "", text

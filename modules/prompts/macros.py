@@ -1,0 +1,37 @@
+"""The {{macros}} in a card's text. They are replaced one by one, and nothing is ever run."""
+
+import datetime
+import random
+import re
+from collections.abc import Mapping
+
+_MACRO = re.compile(
+    r"\{\{ *(?P<name>//|[a-z_]\w*(?= *(?::|\}\})|\s+\S*\d\S*\}\}))[: ]*(?P<rest>[^{}]*)\}\}"
+    r"|<(?P<old>bot|char|user)>",
+    re.IGNORECASE,
+)
+_DEEPEST = 4
+
+
+def fill_macros(text: str, values: Mapping[str, str], seed: str) -> str:
+    """An unknown macro is left out. `seed` keeps a chat's dice, and so its cache, still."""
+    dice = random.Random(seed + text)
+    known = {"newline": "\n", "bot": values["char"], **_calendar(), **values}
+
+    def meaning(macro: re.Match[str]) -> str:
+        name, rest = (macro["name"] or macro["old"]).lower(), macro["rest"] or ""
+        if name in ("random", "pick"):
+            return dice.choice(rest.split("::") if "::" in rest else rest.split(",")).strip()
+        if name == "roll" and (die := re.fullmatch(r"(?:(\d\d?)?d)?([1-9]\d{0,8})", rest.strip())):
+            return str(sum(dice.randint(1, int(die[2])) for _ in range(int(die[1] or 1))))
+        return rest[::-1] if name == "reverse" else known.get(name, "")
+
+    text = text.replace("\r\n", "\n")
+    for _ in range(_DEEPEST):
+        text = _MACRO.sub(meaning, text)
+    return text
+
+
+def _calendar() -> dict[str, str]:
+    today = datetime.date.today()
+    return {"date": f"{today:%B} {today.day}, {today.year}", "weekday": f"{today:%A}"}

@@ -1,0 +1,121 @@
+"""Starting, setting up, forking and throwing away chats."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from ..core.chat_setup import ChatSetup
+from ..core.errors import InputError
+from ..core.requests import Role
+from ..core.text import well_formed
+from ..store.chats import BIN_SECONDS
+from ..store.formats.markdown import as_markdown
+from ..store.preferences import PreferenceStore
+from ..store.records import Chat, StoredMessage
+from .archives import Archives, cache_owner, is_temporary, new_id
+from .briefing import Briefer
+from .models import ModelHost
+from .replies import Replies
+
+_USUAL = "chat setup"
+
+
+class ChatList:
+    """A new chat's setup is `inherited`, under what the page has saved, under the `flags`."""
+
+    def __init__(
+        self,
+        archives: Archives,
+        briefer: Briefer,
+        replies: Replies,
+        models: ModelHost,
+        preferences: PreferenceStore,
+        inherited: Mapping[str, Any],
+        flags: Mapping[str, Any],
+    ) -> None:
+        self._archives = archives
+        self._briefer = briefer
+        self._replies = replies
+        self._models = models
+        self._preferences = preferences
+        self._inherited = inherited
+        self._flags = flags
+
+    def get(self, chat: str | None) -> Chat:
+        """With no id, the chat that a first message would start."""
+        if chat:
+            return self._archives.of(chat).chats.get(chat)
+        values = {**self._inherited, **self._preferences.get(_USUAL, {}), **self._flags}
+        return Chat("", setup=ChatSetup().changed(values))
+
+    def new(self, character: str | None = None, *, temporary: bool = False) -> str:
+        chat = replace(self.get(None), id=new_id(temporary=temporary), created=time.time())
+        if character:
+            chat = replace(chat, setup=chat.setup.changed({"character": character}))
+        self._archives.of(chat.id).chats.create(chat)
+        self._greet(chat)
+        return chat.id
+
+    def set_up(self, chat: str, values: Mapping[str, Any]) -> None:
+        old, archive = self.get(chat), self._archives.of(chat)
+        new = replace(old, setup=old.setup.changed(values))
+        archive.chats.set_up(chat, new.setup)
+        if new.setup.character != old.setup.character and not old.title:
+            while greetings := archive.messages.shown(chat).messages:
+                archive.messages.delete(chat, greetings[0].id, True)
+            self._greet(new)
+
+    def make_usual(self, chat: str) -> None:
+        self._preferences.set(_USUAL, self.get(chat).setup.model_dump(mode="json"))
+        self._flags = {}
+
+    def rename(self, chat: str, title: str) -> None:
+        if not (title := " ".join(well_formed(title).split())[:200]):
+            raise InputError("A chat needs a title.")
+        self._archives.of(chat).chats.rename(chat, title)
+
+    def fork(self, chat: str, message: int) -> str:
+        new = new_id(temporary=is_temporary(chat))
+        self._archives.of(chat).messages.fork(chat, message, new)
+        return new
+
+    def markdown(self, chat: str) -> str:
+        stored = self.get(chat)
+        cast, shown = self._briefer.cast(stored), self._archives.of(chat).messages.shown(chat)
+        return as_markdown(stored.title, shown.messages, cast.persona.name, cast.character)
+
+    def throw_away(self, chat: str) -> None:
+        """Into the bin, without its prompt cache. A temporary chat is gone at once."""
+        self._replies.discard(chat)
+        store = self._archives.of(chat).chats
+        if is_temporary(chat):
+            store.destroy([chat])
+        else:
+            store.bin(chat, True)
+        self._models.forget(cache_owner(chat))
+
+    def empty_bin(self) -> None:
+        self._erase(before=time.time())
+
+    def sweep(self) -> None:
+        self._erase(before=time.time() - BIN_SECONDS)
+
+    def _erase(self, before: float) -> None:
+        archive = self._archives.saved
+        if chats := archive.chats.expired(before):
+            archive.chats.destroy(chats)
+        for chat in chats:
+            self._replies.discard(chat)
+            self._models.forget(chat)
+        archive.messages.erase_deleted(before)
+
+    def _greet(self, chat: Chat) -> None:
+        """Alternate greetings are versions of the first."""
+        store = self._archives.of(chat.id).messages
+        greetings = [
+            store.append(chat.id, None, [StoredMessage(Role.ASSISTANT, text)])
+            for text in self._briefer.cast(chat).greetings()
+        ]
+        if greetings:
+            store.show(chat.id, greetings[0])

@@ -1,0 +1,107 @@
+"""Moving in and out. Importing only ever adds, and only what is not here yet."""
+
+import itertools
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+
+import yaml
+
+from ..core.chat_setup import Persona
+from ..core.errors import InputError
+from ..store.archive import Archive
+from ..store.characters import Character
+from ..store.formats import own
+from ..store.formats.items import FoundChat, FoundPreset, FoundTemplate, Item, Unusable
+from ..store.named_files import NamedFiles
+from ..store.presets import Presets, preset_from
+from ..store.templates import Templates
+from .characters import CharacterService
+
+
+@dataclass
+class Report:
+    added: Counter[str] = field(default_factory=Counter)
+    known: int = 0
+    problems: list[str] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
+
+    def summary(self) -> str:
+        counts = [f"{n:,} {kind}{'s' * (n != 1)}" for kind, n in sorted(self.added.items())]
+        known = f" {self.known:,} {'was' if self.known == 1 else 'were'} here already."
+        return f"Imported {', '.join(counts) or 'nothing'}.{known if self.known else ''}"
+
+
+class Moving:
+    def __init__(
+        self, archive: Archive, characters: CharacterService, presets: Presets, templates: Templates
+    ) -> None:
+        self._archive = archive
+        self._characters = characters
+        self._presets = presets
+        self._templates = templates
+
+    def take_in(self, items: Iterable[Item]) -> Report:
+        report = Report()
+        for item in items:
+            if isinstance(item, Unusable):
+                report.problems.append(f"{item.name} was left out: {item.cause}")
+                continue
+            try:
+                kind, is_new = self._add(item, report)
+            except InputError as error:
+                name = item.whole.chat.title if isinstance(item, FoundChat) else getattr(item, "name", "")
+                report.problems.append(f"{name} was left out: {error}")
+            else:
+                report.added += Counter({kind: int(is_new)})
+                report.known += not is_new
+        return report
+
+    def everything(self) -> Iterator[bytes]:
+        store = self._characters.store
+        return own.write(
+            personas=[each for each in [self._characters.persona] if each != Persona()],
+            characters=(store.get(face.id) for face in store.faces()),
+            chats=map(self._archive.whole.read, self._archive.chats.ids()),
+        )
+
+    def _add(self, item: Item, report: Report) -> tuple[str, bool]:
+        characters = self._characters
+        match item:
+            case FoundChat(whole, name):
+                if name and (character := characters.store.named(name)):
+                    setup = whole.chat.setup.changed({"character": character})
+                    whole = replace(whole, chat=replace(whole.chat, setup=setup))
+                return "chat", self._archive.whole.merge(whole)
+            case Character():
+                if is_new := not characters.store.card(item.id):
+                    characters.store.save(item)
+                return "character", is_new
+            case Persona():
+                if is_new := characters.persona == Persona() != item:
+                    characters.change_persona(item.model_dump())
+                return "persona", is_new
+            case FoundPreset(name, settings):
+                preset = preset_from(name, settings)
+                report.remarks += filter(None, [preset.warning])
+                text = yaml.safe_dump(settings, allow_unicode=True, sort_keys=False)
+                same = lambda name: self._presets.read(name).sampling == preset.sampling  # noqa: E731
+                return "preset", _add_file(self._presets.files, name, text, same)
+            case FoundTemplate(name, source):
+                same = lambda name: self._templates.read(name) == source  # noqa: E731
+                return "template", _add_file(self._templates.files, name, source, same)
+        raise AssertionError(item)
+
+
+def _add_file(files: NamedFiles, name: str, text: str, same: Callable[[str], bool]) -> bool:
+    """Another file of that name is never replaced."""
+    for each in itertools.chain([name], (f"{name} ({n})" for n in itertools.count(2))):
+        if not files.find(each):
+            break
+        try:
+            if same(each):
+                return False
+        except InputError:
+            continue
+    files.write(each, text)
+    return True

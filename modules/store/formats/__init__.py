@@ -1,0 +1,1 @@
+"""The files that people bring and take: chats, cards and our own export."""

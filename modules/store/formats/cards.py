@@ -1,0 +1,150 @@
+"""Character cards as PNG, JSON, YAML and .charx."""
+
+import base64
+import hashlib
+import io
+import json
+import struct
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any, Literal
+
+import yaml
+
+from ...core.cards import Card
+from ...core.errors import InputError
+from ...core.images import read_portrait
+from ...core.text import decode_text
+from ..characters import Character
+
+CardFormat = Literal["png", "json", "yaml", "charx"]
+
+PNG = b"\x89PNG\r\n\x1a\n"
+_OLD_NAMES = {
+    "name": ("char_name", "bot"),
+    "first_mes": ("greeting", "char_greeting"),
+    "description": ("context", "char_persona"),
+    "scenario": ("world_scenario",),
+    "mes_example": ("example_dialogue",),
+}
+_FIRST_VERSION = ("name", "description", "personality", "scenario", "first_mes", "mes_example")
+_ICON = "assets/icon/images/main.png"
+
+
+def is_card(content: Mapping[str, Any]) -> bool:
+    telling = {*_FIRST_VERSION[1:], "spec", "greeting", "context", "char_name", "char_persona"}
+    return bool(telling & set(content))
+
+
+def read_card(content: Mapping[str, Any]) -> Character:
+    """The same card always gets the same id."""
+    whole = content.get("card")
+    if isinstance(whole, dict) and _as_yaml_has_it(inner := read_card(whole)) == dict(content):
+        return inner
+    if isinstance(content.get("data"), dict):
+        fields = dict(content["data"])
+        envelope = {key: value for key, value in content.items() if key != "data"}
+    else:
+        fields, envelope = {key: value for key, value in content.items() if key != "card"}, {}
+    for name, older in _OLD_NAMES.items():
+        values = [fields.get(name), *(fields.pop(each, None) for each in older), envelope.get(name)]
+        fields[name] = next(filter(None, values), None)
+    if not str(fields["name"] or "").strip():
+        raise InputError("it is a character with no name. Give it one, and import it again.")
+    card = Card.model_validate(json.loads(json.dumps(fields, default=str)))
+    identity = json.dumps(card.model_dump(mode="json"), sort_keys=True)
+    return Character(hashlib.sha256(identity.encode()).hexdigest()[:32], card, envelope)
+
+
+def read_png(data: bytes) -> Character:
+    texts = dict(_texts(data))
+    if not (packed := texts.get("ccv3") or texts.get("chara")):
+        raise InputError("it is a picture with no character in it. Get the card's original PNG.")
+    character = read_card(json.loads(decode_text(base64.b64decode(packed + b"=="))))
+    return replace(character, picture=read_portrait(data, "its picture"))
+
+
+def read_charx(archive: zipfile.ZipFile, data: bytes) -> Character:
+    character = read_card(json.loads(decode_text(archive.read("card.json"))))
+    inside = _icon_path(character.card)
+    found = inside in archive.namelist()
+    picture = read_portrait(archive.read(inside), "its picture") if found else None
+    return replace(character, picture=picture, archive=data)
+
+
+def write_card(character: Character, form: CardFormat) -> bytes:
+    if form == "png":
+        return _with_card(character.picture or read_portrait(None, ""), character)
+    if form == "charx":
+        return _charx(character)
+    if form == "yaml":
+        text = yaml.safe_dump(_as_yaml_has_it(character), allow_unicode=True, sort_keys=False)
+        return text.encode(errors="replace")
+    return json.dumps(_enveloped(character, 3), indent=2).encode()
+
+
+def _enveloped(character: Character, version: int) -> dict[str, Any]:
+    """Readers of the first version look for its fields at the top."""
+    data = character.card.model_dump(mode="json")
+    if not data["character_book"]:
+        del data["character_book"]
+    first = {name: data[name] for name in _FIRST_VERSION}
+    spec = {"spec": f"chara_card_v{version}", "spec_version": f"{version}.0"}
+    return {**character.envelope, **first, **spec, "data": data}
+
+
+def _as_yaml_has_it(character: Character) -> dict[str, Any]:
+    """text-generation-webui's three keys, and the card, which counts until those are edited."""
+    card = character.card
+    own = {"name": card.name, "greeting": card.first_mes, "context": card.portrait()}
+    return {**own, "card": _enveloped(character, 3)}
+
+
+def _texts(png: bytes) -> Iterator[tuple[str, bytes]]:
+    """Pillow would stop at the pixels, and at a size that a card with a lorebook passes."""
+    at = len(PNG)
+    while at + 8 <= len(png):
+        length, kind = struct.unpack_from(">I4s", png, at)
+        if kind == b"tEXt":
+            keyword, _, text = png[at + 8 : at + 8 + length].partition(b"\0")
+            yield keyword.decode("latin-1").lower(), text
+        at += length + 12
+
+
+def _with_card(png: bytes, character: Character) -> bytes:
+    chunks = b""
+    for keyword, version in ((b"chara", 2), (b"ccv3", 3)):
+        packed = base64.b64encode(json.dumps(_enveloped(character, version)).encode())
+        body = b"tEXt" + keyword + b"\0" + packed
+        chunks += struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))
+    return png[:-12] + chunks + png[-12:]  # The last 12 bytes are the chunk that ends it.
+
+
+def _icon_path(card: Card) -> str:
+    assets = (card.model_extra or {}).get("assets") or ()
+    icons = [each for each in assets if each.get("type") == "icon"]
+    icons.sort(key=lambda icon: icon.get("name") != "main")
+    scheme, _, path = str(icons[0].get("uri") if icons else "").partition("://")
+    return (
+        path if scheme in ("embeded", "embedded") else ""
+    )  # The first is the standard's spelling.
+
+
+def _charx(character: Character) -> bytes:
+    whole, files = _enveloped(character, 3), {}
+    if character.archive:
+        with zipfile.ZipFile(io.BytesIO(character.archive)) as original:
+            files = {name: original.read(name) for name in original.namelist()}
+    old = files.get(_icon_path(character.card))
+    if character.picture and not (old and read_portrait(old, "") == character.picture):
+        icon = {"type": "icon", "uri": f"embeded://{_ICON}", "name": "main", "ext": "png"}
+        assets = whole["data"].get("assets") or ()
+        others = [a for a in assets if (a.get("type"), a.get("name")) != ("icon", "main")]
+        whole["data"]["assets"], files[_ICON] = [icon, *others], character.picture
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, data in (files | {"card.json": json.dumps(whole).encode()}).items():
+            archive.writestr(name, data)
+    return packed.getvalue()

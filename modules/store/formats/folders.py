@@ -1,0 +1,69 @@
+"""Reading what is at a path: a file, any folder of files, or a text-generation-webui folder."""
+
+import glob
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from ...core.errors import InputError
+from ...core.images import read_portrait
+from ..characters import Character
+from .items import Item, Unusable, attempt
+from .recognising import LARGEST_FILE, recognise
+
+# Characters go first, so that their chats can find them.
+_WEBUI_FILES = (
+    *("characters/*", "presets/*", "instruction-templates/*", "users/*.yaml"),
+    *("logs/*.json", "logs/instruct/*.json", "logs/chat/*/*.json"),
+)
+_PICTURES = (".png", ".jpg", ".jpeg", ".webp")
+_CARDS = (".yaml", ".yml", ".json")
+
+
+def find_items(path: Path) -> Iterator[Item]:
+    if not path.is_dir():
+        yield from _in_file(path)
+        return
+    homes = [home for home in (path / "user_data", path) if _is_webui(home)]
+    files = [f for home in homes for each in _WEBUI_FILES for f in sorted(home.glob(each))]
+    if not homes:
+        files = sorted(path.rglob("*"), key=lambda file: (file.suffix in (".json", ".jsonl"), file))
+    for file in files:
+        hidden = any(part.startswith(".") for part in file.relative_to(path).parts)
+        if (
+            file.is_file()
+            and not hidden
+            and not (file.suffix in _PICTURES and _beside(file, _CARDS))
+        ):
+            yield from _in_file(file)
+
+
+def _is_webui(home: Path) -> bool:
+    signs = ("logs/chat", "logs/instruct", "instruction-templates", "characters", "presets")
+    return sum((home / sign).is_dir() for sign in signs) > 1
+
+
+def _beside(file: Path, suffixes: tuple[str, ...]) -> Path | None:
+    alike = sorted(file.parent.glob(f"{glob.escape(file.stem)}.*"))
+    return next((each for each in alike if each.suffix.lower() in suffixes), None)
+
+
+def _in_file(file: Path) -> Iterator[Item]:
+    data = attempt(file.name, _read, file)
+    for item in [data] if isinstance(data, Unusable) else recognise(data, file.absolute()):
+        if isinstance(item, Character) and not item.picture and (face := _beside(file, _PICTURES)):
+            picture = attempt(face.name, lambda face: read_portrait(_read(face), "it"), face)
+            if isinstance(picture, Unusable):
+                yield picture
+            else:
+                item = replace(item, picture=picture)
+        yield item
+
+
+def _read(file: Path) -> bytes:
+    try:
+        if file.stat().st_size > LARGEST_FILE:
+            raise InputError(f"it is larger than {LARGEST_FILE // 10**9} GB.")
+        return file.read_bytes()
+    except OSError as error:
+        raise InputError(f"it cannot be read: {error.strerror}.") from None

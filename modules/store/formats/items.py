@@ -1,0 +1,56 @@
+"""What can be found in a file."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+
+from ...core.chat_setup import Persona
+from ...core.errors import InputError
+from ...core.settings import explain
+from ..characters import Character
+from ..records import WholeChat
+
+Found = TypeVar("Found")
+
+
+@dataclass(frozen=True)
+class FoundChat:
+    """`character` is a name, which may be that of a character who is here."""
+
+    whole: WholeChat
+    character: str = ""
+
+
+@dataclass(frozen=True)
+class FoundPreset:
+    name: str
+    settings: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class FoundTemplate:
+    name: str
+    source: str
+
+
+@dataclass(frozen=True)
+class Unusable:
+    name: str
+    cause: str
+
+
+Item = FoundChat | Character | FoundPreset | FoundTemplate | Persona | Unusable
+
+
+def attempt(name: str, read: Callable[..., Found], *given: Any) -> Found | Unusable:
+    """Other apps' files may hold anything anywhere, and one bad item must not stop the rest."""
+    try:
+        return read(*given)
+    except InputError as error:
+        return Unusable(name, str(error))
+    except ValidationError as error:
+        return Unusable(name, explain(error))
+    except (TypeError, AttributeError, LookupError, ValueError, OverflowError, RecursionError):
+        return Unusable(name, "it is damaged: its parts are not laid out as they should be.")

@@ -1,0 +1,121 @@
+"""What a file holds, told from its content and never from its name."""
+
+import contextlib
+import io
+import json
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator
+from pathlib import PurePath
+from typing import Any
+
+from ...core.chat_setup import Persona
+from ...core.errors import InputError
+from ...core.text import decode_text
+from ..presets import is_preset
+from ..templates import is_template, template_from
+from ..yaml_files import parse_settings
+from . import cards, chatgpt, own, sillytavern, webui
+from .items import FoundPreset, FoundTemplate, Item, Unusable, attempt
+
+LARGEST_FILE = 2 * 10**9
+_LARGEST_YAML = 5 * 10**6
+_UNKNOWN = "it is no chat, character, preset, template or export that Inglenook knows."
+
+
+def recognise(data: bytes, path: PurePath) -> Iterator[Item]:
+    found = _items(data, path)
+    while item := attempt(path.name, next, found, None):
+        yield item
+
+
+def _items(data: bytes, path: PurePath) -> Iterator[Item]:
+    if data.startswith(cards.PNG):
+        yield cards.read_png(data)
+    elif zipfile.is_zipfile(io.BytesIO(data)):
+        try:
+            yield from _in_zip(data, path)
+        except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError):
+            raise InputError("it is a damaged or locked zip file. Download it again.") from None
+    elif not (text := decode_text(data).strip()):
+        raise InputError("it is empty.")
+    elif re.match(r"\{[%{#]", text):
+        yield FoundTemplate(path.stem, decode_text(data))
+    elif text[0] in "[{":
+        yield from _in_json(text, path)
+    else:
+        with contextlib.suppress(InputError):
+            if len(text) < _LARGEST_YAML and "\0" not in text:
+                text, settings = "", parse_settings(text)
+                yield attempt(path.name, _in_mapping, settings, path)
+                return
+        raise InputError(_UNKNOWN)
+
+
+def _in_zip(data: bytes, path: PurePath) -> Iterator[Item]:
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        is_card = "card.json" in archive.namelist()
+        wanted = [
+            entry
+            for entry in archive.infolist()
+            if is_card or re.fullmatch(r"conversations[-\d]*\.json", PurePath(entry.filename).name)
+        ]
+        if sum(entry.file_size for entry in wanted) > LARGEST_FILE // (10 if is_card else 1):
+            raise InputError("it is too large when unpacked.")
+        if not wanted:
+            raise InputError("it is a zip with neither conversations.json nor card.json in it.")
+        if is_card:
+            yield cards.read_charx(archive, data)
+            return
+        for entry in wanted:
+            yield from _in_json(decode_text(archive.read(entry)), path)
+
+
+def _in_json(text: str, path: PurePath) -> Iterator[Item]:
+    try:
+        content = json.loads(text, strict=False)
+    except json.JSONDecodeError as error:
+        yield from _in_json_lines(text, path, error)
+        return
+    entries = content if isinstance(content, list) else [content]
+    if any(map(chatgpt.is_chat, entries)):
+        for at, entry in enumerate(entries, start=1):
+            name = entry.get("title") if isinstance(entry, dict) else None
+            yield attempt(f"{path.name}, {name or f'chat {at}'}", chatgpt.read_chat, entry)
+    elif sillytavern.is_chat(entries):
+        yield sillytavern.read_chat(entries)
+    elif not isinstance(content, dict):
+        raise InputError(_UNKNOWN)
+    elif own.is_export(content):
+        yield from own.read(content, path.name)
+    else:
+        yield _in_mapping(content, path)
+
+
+def _in_json_lines(text: str, path: PurePath, whole: json.JSONDecodeError) -> Iterator[Item]:
+    lines, damaged = [], []
+    for number, line in enumerate(text.split("\n"), start=1):
+        try:
+            lines += [json.loads(line.lstrip("\ufeff"), strict=False)] if line.strip() else []
+        except json.JSONDecodeError:
+            damaged.append(Unusable(f"{path.name}, line {number}", "it is not JSON."))
+    if not sillytavern.is_chat(lines):
+        raise InputError(f"its JSON breaks at line {whole.lineno}, column {whole.colno}.")
+    yield sillytavern.read_chat(lines)
+    yield from damaged
+
+
+def _in_mapping(content: dict[str, Any], path: PurePath) -> Item:
+    if webui.is_chat(content):
+        return webui.read_chat(content, path)
+    if is_template(content):
+        return FoundTemplate(path.stem, template_from(content))
+    if cards.is_card(content):
+        return cards.read_card(content)
+    if "user_bio" in content or "name1" in content:
+        name = content.get("name1") or content.get("name") or Persona().name
+        return Persona(name=str(name), description=str(content.get("user_bio") or ""))
+    if is_preset(content):
+        return FoundPreset(path.stem, content)
+    raise InputError(_UNKNOWN)

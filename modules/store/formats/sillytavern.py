@@ -1,0 +1,35 @@
+"""SillyTavern's chats: a line of JSON for the chat, then one for each message."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ...core.requests import Role
+from .items import FoundChat
+from .transcripts import Transcript
+
+
+def is_chat(lines: Sequence[object]) -> bool:
+    return any(isinstance(line, dict) and "mes" in line for line in lines[:3])
+
+
+def read_chat(lines: Sequence[Mapping[str, Any]]) -> FoundChat:
+    transcript, header = Transcript(), {} if "mes" in lines[0] else lines[0]
+    said = [line for line in lines if line and (line.get("mes") or line.get("swipes"))]
+    for line in said:
+        # is_system marks a message that is hidden from the model, whoever said it.
+        role = Role.USER if str(line.get("is_user")).lower() == "true" else Role.ASSISTANT
+        if (line.get("extra") or {}).get("type") == "narrator":
+            role = Role.SYSTEM
+        notes = [note or {} for note in line.get("swipe_info") or ()]
+        versions = [
+            (text, notes[at].get("send_date") if at < len(notes) else None)
+            for at, text in enumerate(line.get("swipes") or ())
+        ]
+        shown = line.get("mes") or "", line.get("send_date")
+        transcript.say_versions(role, versions, shown, line.get("swipe_id"))
+
+    # Newer files say "unused" in the header, and have the name on each message.
+    name = str(next((line.get("name") for line in said if not line.get("is_user")), None) or "")
+    begun = header.get("create_date")
+    whole = transcript.whole(begun and ("sillytavern", name, begun), None, begun)
+    return FoundChat(whole, name)

@@ -1,0 +1,103 @@
+"""Putting together a chat of ours from another app's messages."""
+
+import contextlib
+import datetime
+import hashlib
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ...core.errors import InputError
+from ...core.requests import Role
+from ...core.text import well_formed
+from ...core.thinking import set_apart
+from ..chats import title_for
+from ..records import Attachment, Chat, Receipt, StoredMessage, WholeChat
+
+_DATE_FORMS = (
+    *("%b %d, %Y %H:%M", "%Y%m%d-%H-%M-%S", "%Y%m%d-%H%M%S"),
+    *("%B %d, %Y %I:%M%p", "%B %d, %Y %I:%M %p", "%Y-%m-%d@%Hh%Mm%Ss"),
+)
+_YEAR_5000 = 10**11
+
+
+class Transcript:
+    def __init__(self) -> None:
+        self.head: int | None = None
+        self._messages: list[StoredMessage] = []
+        self._files: dict[str, bytes] = {}
+
+    def say(
+        self,
+        role: Role,
+        text: object,
+        when: object = None,
+        attachments: Sequence[Attachment] = (),
+        model: object = None,
+    ) -> None:
+        """After `head`, which moves on to it."""
+        if not isinstance(text, str | int | float):
+            raise InputError("one of its messages is not text.")
+        words = well_formed(str(text)).replace("\r\n", "\n")
+        thought, words = set_apart(words) if role is Role.ASSISTANT else ("", words)
+        message = StoredMessage(role, words, len(self._messages) + 1, self.head, moment(when))
+        receipt = Receipt(well_formed(str(model))) if model and role is Role.ASSISTANT else None
+        self._messages.append(
+            replace(message, thought=thought, receipt=receipt, attachments=tuple(attachments))
+        )
+        self.head = message.id
+
+    def say_versions(
+        self,
+        role: Role,
+        versions: Sequence[tuple[object, object]],
+        shown: tuple[object, object],
+        place: object,
+        attachments: Sequence[Attachment] = (),
+    ) -> None:
+        """Each is a text and its date. `shown` is among them, at `place`, unless it was edited."""
+        same = [at for at, (text, _) in enumerate(versions) if text == shown[0]]
+        chosen = place if place in same else same[0] if same else len(versions)
+        parent = head = self.head
+        for at, (text, when) in enumerate(versions if same else [*versions, shown]):
+            self.head = parent
+            if text or at == chosen:
+                self.say(role, text, when or shown[1], attachments)
+            head = self.head if at == chosen else head
+        self.head = head
+
+    def attach(self, name: object, content: bytes | str) -> Attachment:
+        data = content if isinstance(content, bytes) else well_formed(content).encode()
+        self._files[digest := hashlib.sha256(data).hexdigest()] = data
+        called = well_formed(str(name or "Attachment"))
+        return Attachment(digest, called, "picture" if isinstance(content, bytes) else "text")
+
+    def whole(self, identity: object, title: object = None, begun: object = None) -> WholeChat:
+        """The same `identity` gives the same id. With none, only the same content does."""
+        if not self._messages:
+            raise InputError("it has no messages.")
+        content = [(m.role, m.text, m.parent, m.attachments) for m in self._messages]
+        chat = hashlib.sha256(ascii(identity or content).encode()).hexdigest()[:32]
+        first = moment(begun) or next((m.created for m in self._messages if m.created), 0.0)
+        messages, latest = [], first
+        for message in self._messages:
+            messages.append(replace(message, created=message.created or latest or None))
+            latest = max(latest, message.created or 0.0)
+        said = next((m for m in messages if m.role is Role.USER and m.text), messages[0])
+        name = well_formed(str(title or "")).strip() or title_for(said.text) or "Imported chat"
+        return WholeChat(Chat(chat, name, first, latest, self.head), messages, files=self._files)
+
+
+def moment(given: object) -> float | None:
+    """Seconds since 1970. A date with no zone is local, as those apps write it."""
+    text = str(given).strip()
+    if re.fullmatch(r"\d{9,13}(\.\d+)?", text):
+        return float(text) / (1000 if float(text) > _YEAR_5000 else 1)
+    with contextlib.suppress(ValueError, OverflowError, OSError):
+        return datetime.datetime.fromisoformat(text).timestamp()
+    if "@" in text:
+        text = re.sub(r" |(?<=s) ?\d+ms", "", text)
+    for form in _DATE_FORMS if text and given else ():
+        with contextlib.suppress(ValueError, OverflowError, OSError):
+            return datetime.datetime.strptime(text, form).timestamp()
+    return None

@@ -1,0 +1,48 @@
+"""text-generation-webui's chats, of every age."""
+
+from collections.abc import Mapping
+from pathlib import PurePath
+from typing import Any
+
+from ...core.images import from_data_url
+from ...core.requests import Role
+from ..records import Attachment
+from .items import FoundChat
+from .transcripts import Transcript, moment
+
+_GREETING = "<|BEGIN-VISIBLE-CHAT|>"
+
+
+def is_chat(content: Mapping[str, Any]) -> bool:
+    return isinstance(content.get("internal", content.get("data")), list)
+
+
+def read_chat(content: Mapping[str, Any], path: PurePath) -> FoundChat:
+    transcript, notes = Transcript(), content.get("metadata") or {}
+    for number, row in enumerate(content.get("internal") or content.get("data") or ()):
+        if not isinstance(row, list):
+            raise TypeError
+        for role, text in zip((Role.USER, Role.ASSISTANT), row, strict=False):
+            note = notes.get(f"{role}_{number}") or {}
+            files = [_attachment(transcript, each) for each in note.get("attachments") or ()]
+            versions = [(v.get("content"), v.get("timestamp")) for v in note.get("versions") or ()]
+            if text != _GREETING and (text or files or versions):
+                shown, place = (
+                    (text or "", note.get("timestamp")),
+                    note.get("current_version_index"),
+                )
+                transcript.say_versions(role, versions, shown, place, files)
+
+    # A file is named for when it began, or by its user, or long ago NAME_persistent.
+    begun = moment(path.stem) or moment(path.stem.rpartition("_")[2])
+    character = path.stem.removesuffix("_persistent") if path.stem.endswith("_persistent") else ""
+    title = None if begun or character or path.stem == "persistent" else path.stem
+    if path.parent.parent.name == "chat":
+        character = path.parent.name
+    return FoundChat(transcript.whole(None, title, begun), character)
+
+
+def _attachment(transcript: Transcript, stored: Mapping[str, Any]) -> Attachment:
+    picture = stored.get("image_data")
+    content = from_data_url(picture).data if picture else str(stored.get("content") or "")
+    return transcript.attach(stored.get("name"), content)

@@ -1,0 +1,53 @@
+"""Files that users keep in a folder and know by name, such as presets."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..core.errors import InputError, StoreError
+from ..core.paths import under
+
+
+class NamedFiles:
+    """A later folder hides an earlier one, and so does a later suffix. We write to the last."""
+
+    def __init__(self, folders: Sequence[Path], suffixes: Sequence[str]) -> None:
+        self._folders = folders
+        self._suffixes = suffixes
+
+    def paths(self) -> dict[str, Path]:
+        return {
+            path.stem: path
+            for folder in self._folders
+            for suffix in self._suffixes
+            for path in sorted(folder.glob("[!.]*"))
+            if path.suffix.lower() == suffix
+        }
+
+    def find(self, name: str) -> Path | None:
+        paths = self.paths()
+        alike = (path for known, path in reversed(paths.items()) if known.lower() == name.lower())
+        return paths.get(name) or next(alike, None)
+
+    def write(self, name: str, text: str) -> None:
+        if not 0 < len(name.encode(errors="replace")) < 200 or "/" in name or name[0] in ". ":
+            raise InputError("Give a short name that has no / and does not start with a dot.")
+        path = under(self._folders[-1], name + self._suffixes[-1])
+        partial = path.with_name(f".{path.name}")
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with partial.open("w", encoding="utf-8", errors="replace") as file:
+                file.write(text)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+        except OSError as error:
+            raise StoreError(f"{path} could not be written: {error.strerror}.") from None
+
+    def delete(self, name: str) -> None:
+        if not (path := self.find(name)) or path.parent != self._folders[-1]:
+            raise InputError(f"{name} comes with Inglenook, so it cannot be removed.")
+        try:
+            path.unlink()
+        except OSError as error:
+            raise StoreError(f"{path} could not be removed: {error.strerror}.") from None

@@ -1,0 +1,127 @@
+"""A chat's own settings, and the templates that it can use."""
+
+import contextlib
+from dataclasses import dataclass, replace
+from typing import Any
+
+from fastapi import APIRouter
+
+from ..core.chat_setup import ChatSetup
+from ..core.errors import InputError, NoModelError
+from ..core.requests import Role
+from ..core.settings import Sampling
+from ..prompts.sandbox import SandboxedTemplate
+from ..prompts.turn import Turn
+from ..services.app import Services
+from ..store.records import Chat, StoredMessage
+from .fields import Field, Kind, describe
+from .fields import read as read_typed
+
+_SAMPLE = [
+    StoredMessage(Role.USER, "Hello."),
+    StoredMessage(Role.ASSISTANT, "Hello! How can I help?"),
+    StoredMessage(Role.USER, "Tell me a story."),
+]
+
+
+@dataclass(frozen=True)
+class Forms:
+    """`sampling` has the settings that matter most, and any that the chat has changed."""
+
+    setup: list[Field]
+    sampling: list[Field]
+    presets: list[str]
+
+
+@dataclass(frozen=True)
+class Change:
+    name: str
+    value: Any = None
+
+
+@dataclass(frozen=True)
+class Template:
+    source: str
+    name: str = ""
+    chat: str | None = None
+
+
+def chat_setup_routes(services: Services) -> APIRouter:
+    routes, chats, briefer = APIRouter(), services.chats, services.briefer
+    templates, presets = briefer.templates, services.choices.presets
+
+    @routes.get("/setup")
+    def forms(chat: str | None = None) -> Forms:
+        stored = chats.get(chat)
+        own, sampling = stored.setup.sampling, briefer.sampling(stored)
+        names = dict.fromkeys(["temperature", "top_p", "min_p", "max_new_tokens", "seed", *own])
+        fields = [replace(describe(sampling, name), is_set=name in own) for name in names]
+        return Forms(_setup_fields(services, stored), fields, presets.names())
+
+    @routes.patch("/chats/{chat}/setup")
+    def change(chat: str, change: Change) -> None:
+        own = dict(chats.get(chat).setup.sampling)
+        if change.name == "preset":
+            own = presets.read(change.value).values() if change.value else {}
+            base = services.choices.current
+            own = {name: value for name, value in own.items() if value != getattr(base, name)}
+        elif change.name not in Sampling.model_fields:
+            chats.set_up(chat, {change.name: read_typed(ChatSetup, change.name, change.value)})
+            return
+        elif change.value in (None, ""):
+            own.pop(change.name, None)
+        else:
+            typed = {change.name: read_typed(Sampling, change.name, change.value)}
+            own |= Sampling().changed(typed).model_dump(include={change.name})
+        chats.set_up(chat, {"sampling": own})
+
+    @routes.post("/chats/{chat}/usual")
+    def make_usual(chat: str) -> None:
+        chats.make_usual(chat)
+
+    @routes.get("/template")
+    def source(name: str = "") -> str:
+        model = services.models.status().model
+        return model.prompts.source if model and not name else templates.read(name or "Alpaca")
+
+    @routes.put("/template")
+    def save(template: Template) -> None:
+        try:
+            SandboxedTemplate(template.source)
+        except InputError as error:
+            raise InputError(f"The template was not saved: {error}.") from None
+        templates.files.write(template.name, template.source)
+
+    @routes.post("/template/preview")
+    def preview(template: Template) -> str:
+        if not (model := services.models.status().model):
+            raise NoModelError("Load a model to see its prompt.")
+        chat, history = chats.get(template.chat), []
+        if chat.id:
+            history = services.archives.of(chat.id).messages.shown(chat.id).messages
+        history = [*history, _SAMPLE[-1]] if history else _SAMPLE
+        turn = Turn(template=template.source)
+        return briefer.brief(model, chat, history, briefer.sampling(chat), turn).prepared.text
+
+    return routes
+
+
+def _setup_fields(services: Services, chat: Chat) -> list[Field]:
+    """Only those that would change anything."""
+    setup, templates = chat.setup, services.briefer.templates
+    fields = {name: describe(setup, name) for name in ChatSetup.model_fields if name != "sampling"}
+    faces = {"": "None"} | {face.id: face.name for face in services.characters.store.faces()}
+    for name, choices, labels in (
+        ("character", tuple(faces), tuple(faces.values())),
+        ("template", ("", *templates.names()), ()),
+    ):
+        fields[name] = replace(fields[name], kind=Kind.CHOICE, choices=choices, labels=labels)
+    for name in ("system", "command"):
+        fields[name] = replace(fields[name], kind=Kind.PROSE)
+    applies = {"template": setup.mode != "chat", "command": setup.mode == "chat-instruct"}
+    applies |= {"thinking": False, "effort": False}
+    if (model := services.models.status().model) and setup.mode == "instruct":
+        with contextlib.suppress(InputError):
+            template = model.prompts.template(setup.template and templates.read(setup.template))
+            applies |= {"thinking": template.has_switch, "effort": template.has_effort}
+    return [field for name, field in fields.items() if applies.get(name, True)]

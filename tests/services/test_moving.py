@@ -1,0 +1,163 @@
+import datetime
+import json
+import zipfile
+from contextlib import closing
+from io import BytesIO
+from pathlib import PurePath
+
+import pytest
+
+from modules.core.paths import Paths
+from modules.core.requests import Message, Role
+from modules.prompts.turn import Turn
+from modules.services.app import Services
+from modules.store.formats.cards import write_card
+from modules.store.formats.recognising import recognise
+from tests import belongings
+from tests.belongings import CARD, NAME, TAVERN_CHAT, WEBUI_CHAT, as_json, as_lines, chatgpt, zipped
+from tests.pictures import plain
+from tests.prompts.test_builder import builder
+from tests.running import inglenook
+from tests.services.test_chat import finished
+
+SAVINGS = {
+    "utf-16": lambda data: data.decode().encode("utf-16"),
+    "bom, crlf and blank lines": lambda data: (
+        b"\xef\xbb\xbf\r\n" + data.replace(b"\n", b"\r\n\r\n")
+    ),
+}
+
+
+def take(services, data, name="file"):
+    return services.moving.take_in(recognise(data, PurePath(name)))
+
+
+def only_chat(services):
+    (summary,) = services.archives.saved.chats.summaries()
+    return services.chats.get(summary.id), services.chat.read(summary.id)[0]
+
+
+@pytest.mark.parametrize("saved", SAVINGS.values(), ids=SAVINGS)
+@pytest.mark.parametrize(
+    ("data", "texts", "versions", "year"),
+    [
+        (as_json(WEBUI_CHAT), ["Welcome.", "a < b é?", "Two", "More"], [1, 1, 3, 1], 2025),
+        (as_lines(TAVERN_CHAT), ["Hi é", "B"], [1, 2], 2023),
+        (as_json([chatgpt()]), ["Why é?", "First"], [1, 2], 2023),
+    ],
+    ids=["webui", "tavern", "chatgpt"],
+)
+def test_a_chat_keeps_versions_and_dates_and_comes_in_once(
+    services, saved, data, texts, versions, year
+):
+    assert take(services, saved(data), "renamed.txt").summary() == "Imported 1 chat."
+    assert take(services, data).summary() == "Imported nothing. 1 was here already."
+    chat, shown = only_chat(services)
+    assert [message.text for message in shown.messages] == texts
+    assert [len(each) for each in shown.versions] == versions
+    for moment in (chat.updated, *(message.created for message in shown.messages)):
+        assert datetime.date.fromtimestamp(moment).year == year
+
+
+def test_a_later_export_adds_only_what_is_new_and_a_bad_chat_is_named(services):
+    take(services, as_json([chatgpt()]))
+    later = [{"title": "Broken", "mapping": 7}, chatgpt(more=[("q2", "a1", "user", "And?")])]
+    report = take(services, zipped(**{"x/conversations.json": as_json(later)}))
+    assert [problem.split(":")[0] for problem in report.problems] == ["file, Broken was left out"]
+    assert [len(each) for each in only_chat(services)[1].versions] == [1, 2, 1]
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (b"", "empty"),
+        (b'{"internal": [["a", "b"]', "breaks at line 1"),
+        (b'{"internal": ["ab"]}', "damaged"),
+        (b'{"description": "Who?", "name": null}', "no name"),
+        (plain("red"), "no character in it"),
+        (b'{"format": "inglenook", "version": 99}', "newer Inglenook"),
+        (b"[" * 10**5, "damaged"),
+    ],
+    ids=range(7),
+)
+def test_a_bad_file_is_named_with_its_cause(services, data, cause):
+    report = take(services, data, "it.json")
+    assert not report.added
+    assert report.problems[0].startswith("it.json was left out")
+    assert cause in report.problems[0]
+
+
+@pytest.mark.parametrize("form", ["png", "json", "yaml", "charx"])
+def test_a_card_goes_out_and_comes_back_with_every_key(form):
+    (first,) = recognise(belongings.png_card(), PurePath("card"))
+    (second,) = recognise(write_card(first, form), PurePath("card"))
+    assert (second.card.name, second.card.inside) == (NAME, [1, 2])
+    assert second.card.character_book == first.card.character_book
+    assert second.envelope["outside"] == {"kept": None}
+    assert second.picture == (first.picture if form in ("png", "charx") else None)
+
+
+def test_a_charx_keeps_its_other_files():
+    (card,) = recognise(
+        zipped(**{"card.json": as_json(CARD), "assets/a.ogg": b"la"}), PurePath("c")
+    )
+    assert zipfile.ZipFile(BytesIO(write_card(card, "charx"))).read("assets/a.ogg") == b"la"
+
+
+def test_a_whole_webui_folder_comes_in_and_is_not_changed(services, tmp_path):
+    files = {
+        "characters/Ann.yaml": b"name: Ann\ngreeting: Hello\ncontext: A pilot.",
+        "characters/Ann.png": plain("red"),
+        "characters/old.json": as_json({"char_name": "Bo", "char_persona": "A cook."}),
+        "logs/chat/Ann/20240102-03-04-05.json": as_json({"data": [["Hi", "Hello"]]}),
+        "logs/instruct/cut.json": b"{",
+        "presets/Precise.yaml": b"temperature: 0.11",
+        "instruction-templates/Old.yaml": b'user: "U:"\nbot: "B:"\ncontext: "Rules.\\n\\n"\n'
+        b"turn_template: '<|user|> <|user-message|>\\n<|bot|> <|bot-message|></s>\\n'",
+    }
+    home = tmp_path / "webui" / "user_data"
+    for name, data in files.items():
+        (home / name).parent.mkdir(parents=True, exist_ok=True)
+        (home / name).write_bytes(data)
+    done = inglenook("--user-data-dir", tmp_path, "import", home.parent)
+    assert done.stdout == "Imported 2 characters, 1 chat, 1 preset, 1 template.\n"
+    assert (done.returncode, "cut.json was left out" in done.stderr) == (1, True)
+    assert {name: (home / name).read_bytes() for name in files} == files
+
+    ann = services.characters.store.get(only_chat(services)[0].setup.character)
+    assert (ann.card.description, bool(ann.picture)) == ("A pilot.", True)
+    presets = services.choices.presets
+    assert [presets.read(n).sampling.temperature for n in ("Precise", "Precise (2)")] == [0.2, 0.11]
+    turn = Turn(template=services.briefer.templates.read("Old"))
+    said = [Message(Role.USER, "1"), Message(Role.ASSISTANT, "2"), Message(Role.USER, "3")]
+    assert builder().write(said, turn).text == "Rules.\n\nU: 1\nB: 2</s>\nU: 3\nB:"
+
+
+def test_an_export_restores_everything(services, load_scripted, tmp_path):
+    load_scripted("Fine.")
+    services.characters.change_persona({"name": "Zoë"})
+    take(services, belongings.png_card())
+    take(services, as_json(WEBUI_CHAT))
+    chat = services.chats.new(services.characters.store.named(NAME))
+    services.chats.set_up(chat, {"sampling": {"top_k": 3}})
+    for text in ("One", "Two"):
+        services.chat.send(chat, services.chats.get(chat).head, text)
+        finished(services, chat)
+    target = tmp_path / "all.json"
+    assert inglenook("--user-data-dir", tmp_path, "export", "--output", target).returncode == 0
+
+    def without_ids(data):
+        content = json.loads(data)
+        for whole in content["chats"]:
+            places = {None: None} | {m["id"]: at for at, m in enumerate(whole["messages"])}
+            whole["chat"]["head"] = places[whole["chat"]["head"]]
+            for message in whole["messages"]:
+                message.update(id=places[message["id"]], parent=places[message["parent"]])
+        return content
+
+    with closing(Services(Paths.locate(tmp_path / "other"))) as other:
+        assert take(other, target.read_bytes()).problems == []
+        assert without_ids(b"".join(other.moving.everything())) == without_ids(target.read_bytes())
+        assert "user:Two" in other.archives.saved.messages.prompt(chat, 2)
+        assert "## Zoë\n\nTwo" in other.chats.markdown(chat)
+    assert not take(services, target.read_bytes()).added
