@@ -66,16 +66,16 @@ def restart_and_read_ahead() -> None:
 def _send_after_a_pause(server: Running, number: int) -> float:
     """As the page does it: tell of the paste, and send it once the worker has gone quiet."""
     typed = {"chat": None, "parent": None, "text": long_chat(number)[0]["content"]}
-    call_page(server.port, "chats/ahead", typed)
+    call_page(server.port, "ahead", typed)
     (worker,) = psutil.Process(server.pid).children()
     while worker.cpu_percent(0.3) > 5:
         pass
     start = time.perf_counter()
-    opened = call_page(server.port, "chats", typed)
-    while not (reply := call_page(server.port, f"chats/{opened}")[-1])["text"]:
+    opened = call_page(server.port, "send", typed)
+    while not call_page(server.port, f"chats/{opened}")["messages"][-1]["message"]["text"]:
         time.sleep(0.01)
     seconds = time.perf_counter() - start
-    call_page(server.port, f"replies/{reply['id']}/stop", {})
+    call_page(server.port, f"chats/{opened}/stop", {})
     return seconds
 
 

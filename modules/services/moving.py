@@ -50,7 +50,11 @@ class Moving:
             try:
                 kind, is_new = self._add(item, report)
             except InputError as error:
-                name = item.whole.chat.title if isinstance(item, FoundChat) else getattr(item, "name", "")
+                name = (
+                    item.whole.chat.title
+                    if isinstance(item, FoundChat)
+                    else getattr(item, "name", "")
+                )
                 report.problems.append(f"{name} was left out: {error}")
             else:
                 report.added += Counter({kind: int(is_new)})
