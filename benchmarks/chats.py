@@ -67,8 +67,9 @@ def timed(work: Callable[[], object]) -> float:
 
 def streaming(folder: Path) -> None:
     take_in(folder, export(1000, 2))
+    # In so small a window the model is as fast in both chats, which leaves only our own cost.
     flags = "--max-tokens=200", "--logit-bias", '{"2": -100}', "--no-drafts"
-    with inglenook(model_gguf(), 1024, folder, *flags) as server, open_page(server.port) as page:
+    with inglenook(model_gguf(), 192, folder, *flags) as server, open_page(server.port) as page:
         listed = {c["title"]: c["id"] for c in call_page(server.port, "chats")["chats"]}
         chats = {"1,000 messages": listed["Chat 1"], "2 messages": listed["Chat 2"]}
         clock, process = PageClock(page), psutil.Process(server.pid)
@@ -79,7 +80,7 @@ def streaming(folder: Path) -> None:
             page.get_by_role("button", name="+ New chat").click()
             expect(page.locator(".sidebar [aria-current=true]")).to_have_count(0)
             opening[name].append(page.evaluate(_OPEN, chats[name]))
-            page.wait_for_timeout(10_000)  # The model reads the prompt ahead.
+            page.wait_for_timeout(3000)  # The model reads the prompt ahead.
             before = clock(), sum(process.cpu_times()[:2])
             page.get_by_label("Regenerate").last.click()
             page.locator("[aria-busy=true]").wait_for()
@@ -87,7 +88,7 @@ def streaming(folder: Path) -> None:
             serving[name].append(sum(process.cpu_times()[:2]) - before[1])
             return clock() - before[0]
 
-        report("Page CPU seconds", take_turns({name: partial(turn, name) for name in chats}, 3))
+        report("Page CPU seconds", take_turns({name: partial(turn, name) for name in chats}, 5))
         report("Server CPU seconds", {name: values[1:] for name, values in serving.items()})
         report("Seconds to open, the first time too", opening)
 

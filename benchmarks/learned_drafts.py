@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 
 from modules.core.events import Finished
 from modules.core.requests import Message, Role, Tokens
-from modules.core.settings import Sampling
+from modules.core.sampling import Sampling
 
 from .inputs import SAMPLER, model_gguf, prose
 from .transformers_speed import load_ours, scratch_host

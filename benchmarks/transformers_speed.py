@@ -9,9 +9,10 @@ import torch
 import transformers
 
 from modules.core.events import Finished
+from modules.core.load_options import LoadOptions
 from modules.core.paths import Paths
 from modules.core.requests import Message, Role, Tokens
-from modules.core.settings import LoadOptions, Sampling
+from modules.core.sampling import Sampling
 from modules.hardware.probe import probe_machine
 from modules.library.inspection import inspect_model
 from modules.services.app import Services

@@ -9,13 +9,13 @@ from typing import Protocol
 
 from .callbacks import Stream
 from .core.errors import InglenookError, InputError, LoadError
+from .core.load_options import LoadOptions
 from .core.machine import Build, Machine
 from .core.models import Adapter, ModelFile, ModelFormat, ModelInfo
 from .core.pictures import Picture
 from .core.plan import Plan, Wish
 from .core.progress import OnProgress
 from .core.requests import Request, Span, Tokens
-from .core.settings import LoadOptions
 from .hardware.llama_plan import plan_for_llama_cpp
 from .hardware.torch_plan import plan_for_transformers
 from .worker.client import WorkerEngine
@@ -37,6 +37,9 @@ class Engine(Protocol):
         """Block until the model is ready and `info` is set. `cache` is for the prompt cache."""
 
     def tokenize(self, spans: Sequence[Span]) -> Tokens: ...
+
+    def spell(self, tokens: Tokens) -> tuple[bytes, ...]:
+        """The bytes of each token, a control token's too."""
 
     def look(self, picture: Picture) -> Tokens:
         """The tokens that stand for a picture, if `info` says that it sees."""

@@ -8,8 +8,9 @@ import pytest
 from hypothesis import settings
 
 from modules.cli import serve
+from modules.core.load_options import LoadOptions
 from modules.core.paths import Paths
-from modules.core.settings import LoadOptions, Sampling
+from modules.core.sampling import Sampling
 from modules.services.app import Services
 from modules.store.database import Database
 from tests import real_models, scripted

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from modules.core.events import Finished, Text
 from modules.core.requests import Request
-from modules.core.settings import Sampling
+from modules.core.sampling import Sampling
+from modules.engine.constraint import Lexicon
 from modules.engine.prefix_cache import PrefixCache
 from modules.engine.reply import Reply
 from modules.engine.scheduler import Scheduler
@@ -18,12 +19,12 @@ _REQUEST_FIELDS = {field.name for field in fields(Request)}
 class Asked:
     """A request, and all that it has emitted. Keywords set fields of Request or of Sampling."""
 
-    def __init__(self, backend, prompt, **settings):
+    def __init__(self, backend, lexicon, prompt, **settings):
         own = {name: settings.pop(name) for name in _REQUEST_FIELDS & set(settings)}
         tokens = prompt.encode() if isinstance(prompt, str) else prompt
         self.events = []
         request = Request(tuple(tokens), Sampling(**settings), **own)
-        self.reply = Reply(request, backend, self.events.append)
+        self.reply = Reply(request, backend, lexicon, self.events.append)
 
     @property
     def text(self):
@@ -41,11 +42,12 @@ class Rig:
             backend.runner.truncate(slot, 0)
         files = StateFiles(folder or Path("/nonexistent"), key, disk if folder else 0)
         self.backend = backend
+        self.lexicon = Lexicon(backend.tokenizer, backend.info.vocabulary)
         self.cache = PrefixCache(ram, files, can_rewind=backend.info.can_rewind)
         self.scheduler = Scheduler(backend, Slots(backend, self.cache), drafter)
 
     def ask(self, prompt, **settings):
-        asked = Asked(self.backend, prompt, **settings)
+        asked = Asked(self.backend, self.lexicon, prompt, **settings)
         self.scheduler.submit(asked.reply)
         return asked
 

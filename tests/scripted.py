@@ -9,9 +9,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from modules.core.load_options import LoadOptions
 from modules.core.machine import GIB, Build, Gpu
 from modules.core.models import ModelFile, ModelFormat, ModelInfo, Placement
-from modules.core.settings import LoadOptions
 from modules.core.shape import Shape
 from modules.engine.backend import Backend
 from modules.engine.vocabulary import PROBE, describe_vocabulary
@@ -44,9 +44,10 @@ class ByteTokenizer:
 
 
 class ScriptedRunner:
-    """Writes letters for ever, or says `script` after the prompt's last colon and ends."""
+    """Writes letters for ever, or says `script` after the prompt's last `after`, and ends."""
 
-    def __init__(self, info, script=None, on_forward=None, letters=26):
+    def __init__(self, info, script=None, on_forward=None, letters=26, after=":"):
+        self._after = after.encode()
         self.caches = [[] for _ in range(info.slots)]
         self.batches = []
         self._info = info
@@ -95,7 +96,7 @@ class ScriptedRunner:
     def _logits(self, seen):
         logits = np.full(SIZE, -1e4)
         if self._script:
-            said = seen[::-1].index(ord(":"))
+            said = len(bytes(min(token, 255) for token in seen).rpartition(self._after)[2])
             logits[self._script[min(said, len(self._script) - 1)]] = 0
         else:
             random = np.random.default_rng(zlib.crc32(np.array(seen).tobytes()))
@@ -103,7 +104,7 @@ class ScriptedRunner:
         return logits
 
 
-def backend(script=None, on_forward=None, letters=26, **info_changes):
+def backend(script=None, on_forward=None, letters=26, after=":", **info_changes):
     tokenizer = ByteTokenizer()
     vocabulary = describe_vocabulary(
         tokenizer,
@@ -126,7 +127,7 @@ def backend(script=None, on_forward=None, letters=26, **info_changes):
         can_shift=info_changes.get("can_rewind", True),
     )
     info = replace(info, **info_changes)
-    runner = ScriptedRunner(info, script, on_forward, letters)
+    runner = ScriptedRunner(info, script, on_forward, letters, after)
     shift = runner.shift if info.can_shift else None
     return Backend(info, tokenizer, runner, runner, shift, can_draft=info.can_rewind)
 

@@ -8,7 +8,8 @@ from ..core.errors import InputError
 from ..core.images import from_data_url
 from ..core.pictures import Picture
 from ..core.requests import Message, Role, Tokens
-from ..core.settings import Sampling, explain
+from ..core.sampling import Sampling
+from ..core.settings import explain
 
 # Ignoring these would answer another question than the one asked. Each has its harmless values.
 _UNSUPPORTED: dict[str, tuple[object, ...]] = {

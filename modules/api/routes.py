@@ -8,7 +8,7 @@ from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 
 from ..core.errors import BusyError, InglenookError, InputError
-from ..core.settings import Sampling
+from ..core.sampling import Sampling
 from ..services.models import ModelHost
 from .requests import ChatBody, CompletionBody
 from .responses import ReplyResponse

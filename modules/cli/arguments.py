@@ -6,7 +6,8 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..core.settings import LoadOptions, flag_for
+from ..core.load_options import LoadOptions
+from ..core.settings import flag_for
 from ..core.text import decode_text
 from .flags import Parser, build_parser, paths_from
 from .spelling import BadFlagError, respell

@@ -8,7 +8,7 @@ import statistics
 from ..core.events import Finished
 from ..core.progress import Progress
 from ..core.requests import UNSAVED
-from ..core.settings import Sampling
+from ..core.sampling import Sampling
 from ..services.loaded import LoadedModel
 from ..store.presets import DEFAULT_PRESET
 from .loading import named_model

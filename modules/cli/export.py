@@ -15,8 +15,8 @@ def main(args: argparse.Namespace) -> None:
     partial = target.with_name(f".{target.name}.partial")
     try:
         with open_services(args, {}) as services, partial.open("wb") as file:
-            if args.chat:
-                file.write(services.chats.markdown(args.chat).encode())
+            if args.only:
+                file.write(services.chats.markdown(args.only).encode())
             else:
                 file.writelines(services.moving.everything())
             file.flush()

@@ -9,8 +9,10 @@ from typing import Any, Literal, NoReturn, get_args, get_origin
 
 from .. import __version__
 from ..core.errors import InputError
+from ..core.load_options import LoadOptions
 from ..core.paths import Paths
-from ..core.settings import LoadOptions, Sampling, Settings, flags_for
+from ..core.sampling import Sampling
+from ..core.settings import Settings, flags_for
 from ..library.gguf_types import NUMBER_TYPES
 from .spelling import BadFlagError
 
@@ -56,6 +58,9 @@ def build_parser() -> Parser:
     )
     server.add_argument(
         "--settings", type=Path, metavar="FILE", help="Read this in place of settings.yaml."
+    )
+    server.add_argument(
+        "--extensions", action="append", metavar="NAME", help="Turn these on, in this order."
     )
     server.add_argument("--character", metavar="NAME", help="Start new chats with this character.")
 
@@ -139,16 +144,16 @@ def _add_moving(add_command: Callable[..., argparse.ArgumentParser]) -> None:
     taking.set_defaults(command="import_")  # The name of its module.
     giving = add_command(
         "export",
-        usage="inglenook export [--chat ID] --output FILE",
+        usage="inglenook export [--only CHAT] --output FILE",
         help="Write all chats, characters and notebooks to one file.",
     )
     giving.add_argument(
         "--output", required=True, type=Path, metavar="FILE", help="The file to write."
     )
     giving.add_argument(
-        "--chat",
+        "--only",
         default="",
-        metavar="ID",
+        metavar="CHAT",
         help="Only this chat, as Markdown. Its address has the id.",
     )
 
@@ -201,9 +206,13 @@ def _add_model_flags(parser: argparse.ArgumentParser) -> None:
     for title, names in LoadOptions.groups().items():
         group = model if title == "model" else parser.add_argument_group(title)
         _add_settings(group.add_argument, LoadOptions, names)
-    sampling = parser.add_argument_group("sampling")
-    sampling.add_argument("--preset", metavar="NAME", help="Start from this preset's settings.")
-    _add_settings(sampling.add_argument, Sampling, Sampling.model_fields)
+    for at, (title, names) in enumerate(Sampling.groups().items()):
+        group = parser.add_argument_group(f"sampling: {title}" if at else "sampling")
+        if not at:
+            group.add_argument(
+                "--preset", metavar="NAME", help="Start from this preset's settings."
+            )
+        _add_settings(group.add_argument, Sampling, names)
 
 
 def _add_settings(
@@ -213,11 +222,11 @@ def _add_settings(
         field = settings.model_fields[name]
         how: dict[str, Any] = {"type": _checked(settings, name), "metavar": "N"}
         if field.annotation is bool:
-            how = {"action": "store_true"}
+            how = {"action": argparse.BooleanOptionalAction if field.default else "store_true"}
         elif field.annotation is str or get_origin(field.annotation) is Literal:
             how["metavar"] = "|".join(get_args(field.annotation)) or "NAME"
         elif field.annotation == tuple[str, ...]:
-            how = {"action": "append", "metavar": "TEXT"}
+            how = {"action": "extend", "type": _checked(settings, name), "metavar": "TEXT"}
         elif get_origin(field.annotation) is dict:
             how = {"type": _checked(settings, name, json.loads), "metavar": "JSON"}
         add(*flags_for(settings, name), dest=name, help=field.description, **how)

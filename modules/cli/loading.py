@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ..core.errors import InputError
-from ..core.settings import LoadOptions
+from ..core.load_options import LoadOptions
 from ..loaders import loader_named
 from ..services.app import Flags, Services
 from ..services.load import Load
@@ -20,7 +20,10 @@ def open_services(args: argparse.Namespace, sampling: Mapping[str, Any]) -> Iter
     options = given(args, LoadOptions)
     if "loader" in options:
         options["loader"] = loader_named(options["loader"]).name
-    flags = Flags(options, sampling, vars(args).get("settings"), vars(args).get("character", ""))
+    flag = vars(args).get
+    flags = Flags(
+        options, sampling, flag("settings"), flag("character", ""), flag("extensions", ())
+    )
     with contextlib.closing(
         Services(paths_from(args), flags, guest=bool(args.command))
     ) as services:

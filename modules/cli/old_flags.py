@@ -44,7 +44,6 @@ OLD_FLAGS: dict[str, Old] = {
     **_each("chat-buttons", Old("each message has its own buttons")),
     **_each("no-stream", Old("the page always streams; an API request chooses with `stream`")),
     **_each("model-menu", Old("choose a model in the Models tab, or with --model")),
-    **_each("extensions", Old("Inglenook loads no extensions", "some")),
     **_each("auto-devices low-vram", Old(_PLANNED)),
     **_each("pre-layer", Old("--gpu-memory limits what goes on the GPU", "some")),
     **_each("ubatch-size", Old("--batch-size sets both sizes", 1)),
@@ -69,15 +68,7 @@ OLD_FLAGS: dict[str, Old] = {
     **_each("listen", Old(_LOOPBACK)),
     **_each("listen-host", Old(_LOOPBACK, 1)),
     **_each("subpath", Old("the page is served at /", 1)),
-    **_each(
-        "tfs top-a top-n-sigma epsilon-cutoff eta-cutoff smoothing-factor smoothing-curve "
-        "xtc-probability xtc-threshold dry-multiplier dry-base dry-allowed-length "
-        "dry-sequence-breakers dynatemp-low dynatemp-high dynatemp-exponent mirostat-mode "
-        "mirostat-tau mirostat-eta adaptive-target adaptive-decay no-repeat-ngram-size "
-        "encoder-repetition-penalty guidance-scale penalty-alpha sampler-priority",
-        Old(_NO_SAMPLER, 1),
-    ),
-    **_each("dynamic-temperature temperature-last", Old(_NO_SAMPLER)),
+    **_each("guidance-scale penalty-alpha", Old(_NO_SAMPLER, 1)),
     **_each("share public-api", Old(_PUBLIC, refused=True)),
     **_each("gradio-auth gradio-auth-path api-key admin-key", Old(_SECRET, 1, refused=True)),
     **_each("ssl-keyfile ssl-certfile", Old("Inglenook has no TLS to offer", 1, refused=True)),

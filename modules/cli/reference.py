@@ -3,7 +3,8 @@
 import argparse
 from collections.abc import Iterator
 
-from ..core.settings import LoadOptions, Sampling
+from ..core.load_options import LoadOptions
+from ..core.sampling import Sampling
 from .flags import build_parser
 from .old_flags import OLD_FLAGS
 

@@ -14,7 +14,7 @@ from ..core.images import read_picture
 from ..core.pictures import Picture
 from ..core.progress import Progress
 from ..core.requests import Message, Role
-from ..core.settings import Sampling
+from ..core.sampling import Sampling
 from ..core.text import decode_text
 from ..store.presets import DEFAULT_PRESET
 from .loading import named_model

@@ -3,7 +3,7 @@
 import argparse
 from typing import Any
 
-from ..core.settings import Sampling
+from ..core.sampling import Sampling
 from ..store.presets import Presets
 from .flags import given, paths_from
 from .terminal import say

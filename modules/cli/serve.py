@@ -15,7 +15,7 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from ..core.errors import InputError
-from ..core.settings import Sampling
+from ..core.sampling import Sampling
 from ..services.app import Services
 from .flags import DEFAULT_PORT
 from .guard import Guard

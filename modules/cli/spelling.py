@@ -9,6 +9,7 @@ from .old_flags import OLD_FLAGS
 
 # A Mac's editors make a long dash of two hyphens, and curl the quotes.
 _FLAG = re.compile(r"(?:--|[-‐‑–—−]*[‐‑–—−]-*)([A-Za-z][\w.-]*)(?:=(.*))?", re.DOTALL)
+_LISTS = ("--lora", "--extensions")
 _SIZE = re.compile(r"[\d.]+ *([GM]i?B?)?", re.IGNORECASE)
 
 
@@ -46,7 +47,7 @@ def respell(
             while flag == "--gpu-memory" and waiting and _SIZE.fullmatch(waiting[0]):
                 values.append(waiting.popleft())
             clean.append(f"{flag}={','.join(values)}" if values else flag)
-            while flag == "--lora" and "run" not in clean and waiting and is_value(waiting[0]):
+            while flag in _LISTS and "run" not in clean and waiting and is_value(waiting[0]):
                 clean.append(f"{flag}={waiting.popleft()}")
             continue
         old = OLD_FLAGS[flag]

@@ -1,10 +1,11 @@
 """What each chat has of its own, beside its messages."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator
 
-from .settings import Sampling, Settings
+from .sampling import Sampling
+from .settings import Multiline, Settings
 
 Mode = Literal["instruct", "chat", "chat-instruct"]
 
@@ -15,7 +16,7 @@ DEFAULT_COMMAND = (
 
 
 class ChatSetup(Settings):
-    system: str = Field(
+    system: Annotated[str, Multiline()] = Field(
         "", title="System prompt", description="What the model is told before the chat begins."
     )
     character: str = Field("", title="Character", description="Who the model speaks as.")
@@ -28,7 +29,7 @@ class ChatSetup(Settings):
     template: str = Field(
         "", title="Template", description="The layout of the turns. auto is the model's own."
     )
-    command: str = Field(
+    command: Annotated[str, Multiline()] = Field(
         DEFAULT_COMMAND,
         title="Instruction",
         description="For chat-instruct. <|prompt|> is the script, and <|character|> the speaker.",

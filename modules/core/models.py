@@ -156,7 +156,17 @@ class ModelInfo:
             if keys
             else request.prompt
         )
-        for name, ids in (("prompt", words), ("logit_bias", request.sampling.logit_bias)):
+        sampling, first = request.sampling, request.first_token
+        if self.encoder_decoder and (sampling.banned_strings or request.score_prompt):
+            raise InputError(
+                "An encoder-decoder model can neither take back a phrase nor score its prompt. "
+                "Leave out banned_strings and echo."
+            )
+        for name, ids in (
+            ("prompt", [*words, *filter(None, [first])]),
+            ("logit_bias", sampling.logit_bias),
+            ("custom_token_bans", sampling.custom_token_bans),
+        ):
             if ids and not 0 <= min(ids) <= max(ids) < self.vocabulary.size:
                 raise InputError(
                     f"{name} has a token id outside this model's vocabulary. "

@@ -14,13 +14,13 @@ PACKAGE = Path(__file__).resolve().parents[1]
 
 @dataclass(frozen=True)
 class Paths:
-    """`root` has the folders that users fill themselves, and `data` what Inglenook writes."""
+    """`root` has the folders that users fill themselves, `data` what we write, `shipped` ours."""
 
     root: Path
     data: Path
     models: Path
     loras: Path
-    preset_folders: tuple[Path, ...]
+    shipped: Path
     cache: Path
 
     @property
@@ -35,6 +35,15 @@ class Paths:
     @property
     def projectors(self) -> Path:
         return self.data / "mmproj"
+
+    @property
+    def preset_folders(self) -> tuple[Path, ...]:
+        """In each such list, a later folder hides an earlier one."""
+        return self.shipped / "presets", self.root / "presets"
+
+    @property
+    def extension_folders(self) -> tuple[Path, ...]:
+        return self.shipped / "extensions", self.root / "extensions", self.data / "extensions"
 
     @property
     def template_folders(self) -> tuple[Path, ...]:
@@ -66,10 +75,7 @@ class Paths:
             data=data,
             models=_absolute(model_dir) if model_dir else root / "models",
             loras=_absolute(lora_dir) if lora_dir else data / "loras",
-            preset_folders=(
-                (bundled if installed else package.parent) / "presets",
-                root / "presets",
-            ),
+            shipped=bundled if installed else package.parent,
             cache=cache_dir(),
         )
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
+from .load_options import LoadOptions
 from .models import ModelFile, Packing
-from .settings import LoadOptions
 
 
 @dataclass(frozen=True)

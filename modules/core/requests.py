@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Any
 
 from .pictures import Picture
-from .settings import Sampling
+from .sampling import Sampling
+from .tools import Call
 
 Tokens = tuple[int, ...]
 
@@ -18,16 +20,21 @@ class Role(StrEnum):
     SYSTEM = "system"
     USER = "user"
     ASSISTANT = "assistant"
+    TOOL = "tool"
 
 
 @dataclass(frozen=True)
 class Message:
-    """A `pinned` one stays in the prompt when the turns around it are left out."""
+    """A `pinned` one stays in the prompt when the turns around it are left out.
+
+    `calls` are those that an assistant makes, or the one that a tool answers.
+    """
 
     role: Role
     text: str
     pictures: tuple[Picture, ...] = ()
     pinned: bool = False
+    calls: tuple[Call, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -52,6 +59,15 @@ class Span:
 
 
 @dataclass(frozen=True)
+class Script:
+    """An extension, for the worker to import, with its settings and the reply's state."""
+
+    path: str
+    values: dict[str, Any]
+    state: dict[str, Any]
+
+
+@dataclass(frozen=True)
 class Request:
     """Continue these tokens.
 
@@ -64,6 +80,10 @@ class Request:
     `read_only`: just read the prompt, when there is nothing else to do.
     `pictures`: those whose tokens are in the prompt.
     `reveal`: control tokens that are to show in the text, as marks and stop strings must.
+    `said`: the start of the answer, with which the prompt ends. A grammar goes on from there.
+    `odds`: report each token's odds, with so many rivals. `score_prompt`: the prompt's too.
+    `first_token`: take this one, whatever its odds.
+    `scripts`: the extensions that have hooks for tokens or logits.
     """
 
     prompt: Tokens
@@ -76,6 +96,11 @@ class Request:
     pictures: tuple[Picture, ...] = ()
     thinking: Thinking | None = None
     reveal: tuple[str, ...] = ()
+    said: str = ""
+    odds: int | None = None
+    score_prompt: bool = False
+    first_token: int | None = None
+    scripts: tuple[Script, ...] = ()
 
 
 def shared_prefix(first: Sequence[int], second: Sequence[int]) -> int:

@@ -1,6 +1,7 @@
 """Text as people's tools really save it, and as it comes in pieces."""
 
 import codecs
+import json
 
 
 def decode_text(data: bytes) -> str:
@@ -10,14 +11,26 @@ def decode_text(data: bytes) -> str:
     else:
         try:
             text = data.decode("utf-8-sig")
-        except UnicodeDecodeError:
-            text = data.decode("cp1252", "replace")
+        except UnicodeDecodeError as error:
+            is_cut = error.end == len(error.object) and not error.object[: error.start].isascii()
+            text = data.decode("utf-8-sig" if is_cut else "cp1252", "replace")
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def well_formed(text: str) -> str:
     """JSON and shells can deliver half a surrogate pair, which no tokenizer or database takes."""
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def quoted_list(given: object) -> object:
+    """text-generation-webui takes `"a", "b"`: a JSON list, with or without its brackets."""
+    if not isinstance(given, str):
+        return given
+    text = given.strip().replace(",\xa0", ",")
+    try:
+        return list(map(str, json.loads(text if text[:1] == "[" else f"[{text}]", strict=False)))
+    except (ValueError, RecursionError):
+        return given
 
 
 def start_of_open_match(text: str, mark: str) -> int:

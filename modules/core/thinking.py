@@ -22,11 +22,18 @@ _OTHERS = (
     Thinking("<|START_THINKING|>", "<|END_THINKING|>"),
     Thinking("◁think▷", "◁/think▷"),
 )
+CLOSINGS = tuple(each.closing for each in (_PLAIN, *_OTHERS))
 
 
 def marks_for(template: str, control: Collection[str]) -> Thinking:
     known = (each for each in _OTHERS if each.opening in template or each.opening in control)
     return next(known, _PLAIN)
+
+
+def opening_thought(prompt: str, marks: Thinking) -> str:
+    """The prompt with the reasoning opened, unless it has settled that already."""
+    settled = prompt.rstrip().endswith((marks.opening, marks.closing))
+    return prompt if settled else prompt + marks.opening + ("" if marks.preambles else "\n")
 
 
 def carry_on(prompt: str, marks: Thinking, thought: str, start: str) -> tuple[str, Thinking | None]:

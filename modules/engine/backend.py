@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -80,6 +80,7 @@ class Backend:
     `crowds` says that each cached token slows every step, whichever slot it is in.
     `tune` makes later steps faster, and takes long enough to be left for an idle moment.
     `look` gives a picture's tokens, from any thread. `adapt` replaces the LoRA adapters.
+    `natives` has torch, and transformers' own model and tokenizer, for extensions that want them.
     """
 
     info: ModelInfo
@@ -92,6 +93,9 @@ class Backend:
     tune: Callable[[], None] | None = None
     look: Callable[[Picture], Tokens] | None = None
     adapt: Callable[[Sequence[Adapter]], None] | None = None
+    natives: Mapping[str, Any] = field(default_factory=dict)
 
 
 BackendFactory = Callable[[Path, Plan, OnProgress], Backend]
+# A model that writes no replies: an output for each input, and how many tokens they took in all.
+Performer = Callable[[Sequence[bytes]], tuple[tuple[bytes, ...], int]]

@@ -10,6 +10,7 @@ from ..core.events import StopReason
 from ..core.pictures import past_part, row_of
 from ..core.requests import shared_prefix
 from .backend import Backend, Chunk, Logits, nothing
+from .drafts.costs import SIZES
 from .drafts.drafter import Drafter
 from .reply import Reply
 from .reuse import WORTH_KEEPING
@@ -173,25 +174,30 @@ class Scheduler:
         slot = self._running[reply]
         start = len(slot.tokens)
         end = min(start + count, len(reply.tokens), *(at for at in slot.checkpoints if at > start))
+        if reply.scoring:  # A back end has room for only so many rows of logits in a step.
+            end = min(end, start + max(1, SIZES[-1] // self._info.slots))
         end = past_part(reply.tokens, end)
         draws = end == len(reply.tokens) and not reply.request.read_only
         tokens = [*reply.tokens[start:end], *draft]
-        chunk = Chunk(slot.index, start, tokens, draws + len(draft), reply.pictures)
+        wanted = len(tokens) if reply.scoring else draws + len(draft)
+        chunk = Chunk(slot.index, start, tokens, wanted, reply.pictures)
         return Turn(slot, reply, chunk, draft)
 
     def _commit(self, turn: Turn, rows: Sequence[Logits]) -> None:
         slot, reply = turn.slot, turn.reply
         slot.tokens += turn.chunk.tokens
+        if reply.scoring:
+            reply.score(rows, turn.chunk.position)
+            rows = rows[-1:] if len(slot.tokens) == len(reply.tokens) else ()
         try:
             # Each row is sampled as if there were no draft, which only says if the next row counts.
             for row, guess in zip(rows, [*turn.draft, None], strict=False):
-                reply.advance(row)
-                if reply.done or reply.tokens[-1] != guess:
+                if not reply.advance(row) or reply.done or reply.tokens[-1] != guess:
                     break
                 reply.drafted_tokens += 1
         except EngineError as error:
             reply.fail(error)
-        if turn.draft:
+        if rows and len(slot.tokens) >= len(reply.tokens):  # A guess or a phrase was taken back.
             self.slots.cut(slot, len(reply.tokens) - 1)
         elif not rows:
             self.slots.checkpoint(slot)

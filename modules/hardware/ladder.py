@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from ..core.errors import CrashError, NoGpuError, OutOfGpuMemoryError, OutOfRamError
+from ..core.load_options import LoadOptions
 from ..core.machine import GIB, Build, Machine
 from ..core.plan import Plan
-from ..core.settings import LoadOptions
 
 Caution = Mapping[str, Any]
 

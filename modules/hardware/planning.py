@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from ..core.load_options import LoadOptions
 from ..core.machine import GIB, Build, Gpu, Machine
 from ..core.plan import Choice, Plan, Pool, Verdict, Wish
 from ..core.progress import format_bytes
-from ..core.settings import LoadOptions, flag_for
+from ..core.settings import flag_for
 
 RAM = "RAM"
 # Trained windows reach a million tokens, and a cache costs memory by its length.

@@ -2,8 +2,9 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http import HTTPStatus
+from pathlib import Path
 
 import httpx2
 from huggingface_hub import (
@@ -14,6 +15,7 @@ from huggingface_hub import (
     get_session,
     hf_hub_url,
     hf_raise_for_status,
+    snapshot_download,
 )
 from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
 
@@ -49,6 +51,17 @@ def search(words: str, limit: int = 12) -> list[tuple[str, int]]:
     return list(found.items())[: limit + limit // 2]
 
 
+def fetch_small_model(repository: str) -> Path:
+    """An embedding or speech model, from the Hugging Face cache or else into it."""
+    wanted = ["*.json", "model.safetensors", "model-*.safetensors", "*.txt", "*.model"]
+    with suppress(Exception):
+        folder = Path(snapshot_download(repository, allow_patterns=wanted, local_files_only=True))
+        if any(folder.glob("*.safetensors")):
+            return folder
+    with Repository(Source(repository)).explained():
+        return Path(snapshot_download(repository, allow_patterns=wanted))
+
+
 def _be_quiet() -> None:
     """huggingface_hub has these two switches only for the whole process."""
     constants.HF_HUB_DISABLE_TELEMETRY = True
@@ -65,7 +78,7 @@ class Repository:
     def files(self) -> list[RemoteFile]:
         """List the branch. Later reads stay on this commit, even if the branch moves."""
         api, name = HfApi(endpoint=self._endpoint), self._source.repository
-        with self._explained():
+        with self.explained():
             timeout = constants.HF_HUB_DOWNLOAD_TIMEOUT
             commit = api.model_info(name, revision=self._revision, timeout=timeout).sha
             self._revision = commit or self._revision
@@ -77,7 +90,7 @@ class Repository:
 
     def read(self, file: RemoteFile, start: int) -> Iterator[bytes]:
         """The file from `start` on. hf_hub_download cannot do this: it discards a partial file."""
-        with self._explained():
+        with self.explained():
             url = hf_hub_url(
                 self._source.repository, file.path, revision=self._revision, endpoint=self._endpoint
             )
@@ -95,7 +108,7 @@ class Repository:
                     skip = max(0, skip - len(chunk))
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def explained(self) -> Iterator[None]:
         try:
             yield
         except errors.HfHubHTTPError as error:

@@ -12,10 +12,12 @@ from ..core.pictures import Picture
 from ..core.requests import Message, Role, Span, Thinking, Tokens
 from ..core.templates import ALPACA, BARE
 from ..core.text import well_formed
-from ..core.thinking import carry_on
+from ..core.thinking import CLOSINGS, carry_on, opening_thought
+from ..core.tools import Call, Tool
 from .control import ControlTokens
 from .script import cue, instruction, next_speakers, script
 from .template import ChatTemplate
+from .tooling import in_words
 from .turn import Turn
 
 NO_EYES = (
@@ -25,7 +27,7 @@ NO_EYES = (
 # A noncharacter, like the mark on typed control tokens.
 _PICTURE_MARK = "\ufdd1"
 _PICTURES_KEPT = 500
-_TYPED = ("start", "thought", "user", "character", "command")
+_TYPED = ("start", "thought", "user", "character", "command", "prefix")
 
 
 @dataclass(frozen=True)
@@ -55,18 +57,26 @@ class PromptBuilder:
         self._tokenize = tokenize
         self._look = look
         self._seen: dict[int, Tokens] = {}
-        self.control = ControlTokens(info.vocabulary.control)
+        self._single: dict[str, bool] = {}
+        self.control = ControlTokens(info.vocabulary.control, also=CLOSINGS)
         self._compile = functools.lru_cache(8)(lambda text: ChatTemplate(text, info.vocabulary))
         self.source, self.note = self._usual_template()
 
-    def text(self, text: str) -> Tokens:
+    def text(self, text: str, *, framed: bool = True) -> Tokens:
         """Raw text, in which control tokens do control. With none, the model starts freely."""
-        return self._framed(
-            self._tokenize([Span(well_formed(text) or self._info.vocabulary.bos_text)])
-        )
+        tokens = self._tokenize([Span(well_formed(text) or self._info.vocabulary.bos_text)])
+        return self._framed(tokens) if framed else tokens
 
     def count(self, text: str) -> int:
         return len(self._tokenize([Span(well_formed(text), literal=True)]))
+
+    def is_one_token(self, text: str) -> bool:
+        """Or one after a space, which SentencePiece may add."""
+        if text not in self._single:
+            self._single[text] = (
+                len(self._tokenize([Span(text)])) <= 1 + self._info.vocabulary.space_first
+            )
+        return self._single[text]
 
     def template(self, source: str = "") -> ChatTemplate:
         try:
@@ -75,9 +85,11 @@ class PromptBuilder:
             raise TemplateError(f"The chosen template cannot be used: {error}.") from None
 
     def write(self, messages: Sequence[Message], turn: Turn = Turn()) -> Prompt:
-        safe = [replace(each, text=self._marked(each), pictures=()) for each in messages]
+        safe = [self._marked(each) for each in messages]
         typed: dict[str, Any] = {name: self._safe(getattr(turn, name)) for name in _TYPED}
-        turn = replace(turn, **typed)
+        turn = replace(turn, **typed, tools=tuple(map(self._safe_within, turn.tools)))
+        if turn.mode != "instruct":
+            safe = list(map(in_words, safe))
         if turn.mode == "chat":
             return Prompt(script(safe, turn) + cue(turn), next_speakers(turn), _after_cue(turn))
         template = self.template(turn.template)
@@ -89,6 +101,8 @@ class PromptBuilder:
         opened = _render(template, safe, turn)
         if turn.speaker is Role.USER:
             return Prompt(opened + turn.start, template.stops, None)
+        if turn.constrained and template.reasons and not (turn.start or turn.thought):
+            opened = opening_thought(opened, template.marks)
         text, thinking = carry_on(opened, template.marks, turn.thought, turn.start)
         return Prompt(text, template.stops, thinking)
 
@@ -112,10 +126,20 @@ class PromptBuilder:
             self._seen[picture.key] = self._look(picture)
         return self._seen.get(picture.key) or self._look(picture)
 
-    def _marked(self, message: Message) -> str:
+    def _marked(self, message: Message) -> Message:
         """Its text, after a mark for each picture, which passes through any template."""
         marks = "".join(f"{_PICTURE_MARK}{each.key}{_PICTURE_MARK}" for each in message.pictures)
-        return marks + self._safe(message.text)
+        calls = tuple(map(self._safe_within, message.calls))
+        return Message(message.role, marks + self._safe(message.text), calls=calls)
+
+    def _safe_within(self, value: Any) -> Any:
+        if isinstance(value, Tool | Call):
+            return type(value)(**self._safe_within(vars(value)))
+        if isinstance(value, dict):
+            return {self._safe(key): self._safe_within(each) for key, each in value.items()}
+        if isinstance(value, list):
+            return list(map(self._safe_within, value))
+        return self._safe(value) if isinstance(value, str) else value
 
     def _safe(self, typed: str) -> str:
         return self.control.disarm(well_formed(typed).replace(_PICTURE_MARK, ""))

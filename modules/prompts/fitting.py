@@ -87,15 +87,15 @@ def fit_chat(
         # turn of a block. Those depend on earlier text alone, so they never move.
         size = info.window * _BLOCK_BYTES_PER_WINDOW_TOKEN
         blocks = itertools.groupby(starts, lambda n: before[n] // size)
-        start = _first([next(block) for _, block in blocks], fits_whatever_is_typed, near)
+        start = first_that_fits([next(block) for _, block in blocks], fits_whatever_is_typed, near)
     if start is None:
-        start = _first(starts, fits, near)
+        start = first_that_fits(starts, fits, near)
     start = starts[-1] if start is None else start
     keep = shared_prefix(prompt(start), build([*head(start), blank])) if shifting else 0
     return Fitted(prompt(start), keep, start - system, [*head(start), *messages[start:]])
 
 
-def _first(starts: Sequence[int], fits: Callable[[int], bool], near: int) -> int | None:
+def first_that_fits(starts: Sequence[int], fits: Callable[[int], bool], near: int) -> int | None:
     """Step away from `near` in growing strides until the answer is hemmed in, then halve."""
     low = high = bisect.bisect_left(starts, near, 0, len(starts) - 1)
     stride = 1

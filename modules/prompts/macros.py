@@ -6,10 +6,10 @@ import re
 from collections.abc import Mapping
 
 _MACRO = re.compile(
-    r"\{\{ *(?P<name>//|[a-z_]\w*(?= *(?::|\}\})|\s+\S*\d\S*\}\}))[: ]*(?P<rest>[^{}]*)\}\}"
-    r"|<(?P<old>bot|char|user)>",
+    r"\{\{ *(?P<name>//|[#/]?[a-z_]\w*)[: ]*(?P<rest>[^{}]*)\}\}|<(?P<old>bot|char|user)>",
     re.IGNORECASE,
 )
+_DICE = re.compile(r"(?:(\d\d?)?d)?([1-9]\d{0,8})([+-]\d{1,9})?")
 _DEEPEST = 4
 
 
@@ -22,8 +22,9 @@ def fill_macros(text: str, values: Mapping[str, str], seed: str) -> str:
         name, rest = (macro["name"] or macro["old"]).lower(), macro["rest"] or ""
         if name in ("random", "pick"):
             return dice.choice(rest.split("::") if "::" in rest else rest.split(",")).strip()
-        if name == "roll" and (die := re.fullmatch(r"(?:(\d\d?)?d)?([1-9]\d{0,8})", rest.strip())):
-            return str(sum(dice.randint(1, int(die[2])) for _ in range(int(die[1] or 1))))
+        if name == "roll" and (die := _DICE.fullmatch(rest.strip())):
+            throws = (dice.randint(1, int(die[2])) for _ in range(int(die[1] or 1)))
+            return str(sum(throws) + int(die[3] or 0))
         return rest[::-1] if name == "reverse" else known.get(name, "")
 
     text = text.replace("\r\n", "\n")

@@ -4,12 +4,14 @@ import itertools
 from collections.abc import Iterator, Sequence
 
 from ..core.requests import Message, Role
+from .tooling import in_words
 
 
 def restatements(messages: Sequence[Message], *, plainest: bool) -> Iterator[list[Message]]:
     """The conversation, then ever plainer versions of it. Each keeps all the text, in order."""
     if plainest:  # For a template that knows only one turn.
-        yield [Message(Role.USER, "\n\n".join(f"{m.role}: {m.text}" for m in messages))]
+        said = map(in_words, messages)
+        yield [Message(Role.USER, "\n\n".join(f"{m.role}: {m.text}" for m in said))]
         return
     yield list(messages)
     leading = list(itertools.takewhile(lambda message: message.role is Role.SYSTEM, messages))
@@ -24,7 +26,7 @@ def _systems_as_users(messages: Sequence[Message]) -> list[Message]:
 
 
 def _merged(messages: Sequence[Message]) -> list[Message]:
-    runs = itertools.groupby(messages, key=lambda message: message.role)
+    runs = itertools.groupby(map(in_words, messages), key=lambda message: message.role)
     return [Message(role, "\n\n".join(message.text for message in run)) for role, run in runs]
 
 

@@ -18,7 +18,7 @@ def script(messages: Sequence[Message], turn: Turn) -> str:
 
 def cue(turn: Turn) -> str:
     """A space goes before given words, and is otherwise the model's to write."""
-    return f"{turn.name_of(turn.speaker)}:{turn.start and ' '}{turn.start}"
+    return (turn.prefix or f"{turn.name_of(turn.speaker)}:") + (turn.start and f" {turn.start}")
 
 
 def instruction(messages: Sequence[Message], turn: Turn) -> str:

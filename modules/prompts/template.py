@@ -3,6 +3,7 @@
 import itertools
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -10,31 +11,38 @@ from ..core.errors import TemplateError
 from ..core.models import Vocabulary
 from ..core.requests import Message, Role
 from ..core.thinking import marks_for
+from ..core.tools import Tool
 from .roles import restatements
 from .sandbox import SandboxedTemplate
+from .tooling import in_words, message_entry, offered_in_words, tool_entry
 from .turn import Turn
 
-_MARKER = re.compile(r"@message(\d+)@")
+_MARKER = re.compile(r"@message[\d.]+@")
 _HERE = "\ufdd2"
 _HELLO = (Message(Role.USER, "Hello"),)
 
 
 class ChatTemplate:
-    """What a template can do is found by trying it. Its name and its text would mislead."""
+    """What a template can do is found by trying it. Its name would mislead."""
 
     def __init__(self, source: str, vocabulary: Vocabulary) -> None:
         self.marks = marks_for(source, vocabulary.control)
+        self.reasons = self.marks.opening in source
         self._template = SandboxedTemplate(source)
         self._vocabulary = vocabulary
         self.render(_HELLO)
 
     @cached_property
     def has_switch(self) -> bool:
-        return self._tells_apart(Turn(thinking=True), Turn(thinking=False))
+        return self._try(Turn(thinking=True)) != self._try(Turn(thinking=False))
 
     @cached_property
     def has_effort(self) -> bool:
-        return self._tells_apart(Turn(effort="low"), Turn(effort="high"))
+        return self._try(Turn(effort="low")) != self._try(Turn(effort="high"))
+
+    @cached_property
+    def knows_tools(self) -> bool:
+        return "inglenook_probe" in self._try(Turn(tools=(Tool("inglenook_probe", "A tool."),)))
 
     @cached_property
     def stops(self) -> tuple[str, ...]:
@@ -53,59 +61,70 @@ class ChatTemplate:
         return tuple(dict.fromkeys(stops))
 
     def render(self, messages: Sequence[Message], turn: Turn = Turn()) -> str:
-        """The prompt for the next turn, from the first restatement that loses no message.
-
-        Templates drop text without a word, so each one is tried on markers first.
-        """
+        """The prompt for the next turn."""
         if turn.speaker is Role.USER:
-            messages = [*messages, Message(Role.USER, _HERE)]
-        markers = [Message(m.role, f"@message{n}@") for n, m in enumerate(messages)]
+            asked = replace(turn, speaker=Role.ASSISTANT)
+            return self.render([*messages, Message(Role.USER, _HERE)], asked).rpartition(_HERE)[0]
+        uses_tools = turn.tools or any(each.calls or each.role is Role.TOOL for each in messages)
+        if not uses_tools:
+            return self._keeping_all(messages, turn)
+        if self.knows_tools:
+            try:
+                return self._keeping_all(messages, turn)
+            except TemplateError:  # As for a kind of schema that it cannot describe.
+                pass
+        plain = list(map(in_words, messages))
+        offered = offered_in_words(plain, turn.tools) if turn.tools else plain
+        return self._keeping_all(offered, replace(turn, tools=()))
+
+    def _keeping_all(self, messages: Sequence[Message], turn: Turn) -> str:
+        """Templates drop text without a word, so each restatement is tried on markers first."""
+        markers = [_as_markers(message, n) for n, message in enumerate(messages)]
+        wanted = set(_MARKER.findall("".join(in_words(each).text for each in markers)))
         problem = TemplateError("it leaves some of the messages out")
         # Some templates take any list of tools, even an empty one, as a reason to describe them,
         # and others cannot do without a list.
         # Those of vision models may take a message only as a list of parts.
         for plainest, in_parts, has_list in itertools.product((False, True), repeat=3):
-            fill = partial(self._fill, turn=turn, tools=[] if has_list else None, in_parts=in_parts)
+            fill = partial(self._fill, turn=turn, has_list=has_list, in_parts=in_parts)
             ways = (restatements(each, plainest=plainest) for each in (markers, messages))
             for probe, real in zip(*ways, strict=True):
                 try:
                     filled = fill(probe)
                     # A template that expects a string would print a list as Python writes it.
-                    if (
-                        len(set(_MARKER.findall(filled))) == len(messages)
-                        and "'type'" not in filled
-                    ):
-                        prompt = fill(real)
-                        return prompt.rpartition(_HERE)[0] if turn.speaker is Role.USER else prompt
+                    if set(_MARKER.findall(filled)) >= wanted and "'type': 'text'" not in filled:
+                        return fill(real)
                 except TemplateError as error:
                     problem = problem if in_parts else error
         raise problem
 
-    def _tells_apart(self, one: Turn, other: Turn) -> bool:
+    def _try(self, turn: Turn) -> str:
         try:
-            return self.render(_HELLO, one) != self.render(_HELLO, other)
+            return self._keeping_all(_HELLO, turn)
         except TemplateError:
-            return False
+            return ""
 
-    def _fill(
-        self, messages: Sequence[Message], turn: Turn, tools: list[object] | None, in_parts: bool
-    ) -> str:
+    def _fill(self, messages: Sequence[Message], turn: Turn, has_list: bool, in_parts: bool) -> str:
         variables: dict[str, Any] = {
             "bos_token": self._vocabulary.bos_text,
             "eos_token": self._vocabulary.eos_text,
             "add_generation_prompt": True,
             "documents": None,
-            "tools": tools,
-            "messages": [
-                {
-                    "role": str(m.role),
-                    "content": [{"type": "text", "text": m.text}] if in_parts else m.text,
-                }
-                for m in messages
-            ],
+            "tools": list(map(tool_entry, turn.tools)) or ([] if has_list else None),
+            "messages": [message_entry(each, in_parts=in_parts) for each in messages],
         }
         if turn.thinking is not None:
             variables |= {"enable_thinking": turn.thinking, "thinking": turn.thinking}
         if turn.effort:
             variables["reasoning_effort"] = turn.effort
         return self._template.render(variables)
+
+
+def _as_markers(message: Message, number: int) -> Message:
+    if message.role is Role.TOOL or not message.calls:
+        return replace(message, text=f"@message{number}@")
+    calls = tuple(
+        replace(call, arguments={"a": f"@message{number}.{at}@"})
+        for at, call in enumerate(message.calls)
+    )
+    return replace(message, text=message.text and f"@message{number}@", calls=calls)

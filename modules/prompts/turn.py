@@ -4,13 +4,15 @@ from dataclasses import dataclass
 
 from ..core.chat_setup import DEFAULT_COMMAND, Mode
 from ..core.requests import Role
+from ..core.tools import Tool
 
 
 @dataclass(frozen=True)
 class Turn:
     """It has begun with `thought` and `start`, if given. An empty `template` is the model's own.
 
-    `thinking` and `effort` are left to the template unless set.
+    `thinking` and `effort` are left to the template unless set. `prefix` stands in for `Name:` in a
+    script. A `constrained` turn is held to a grammar, and so cannot open its reasoning by itself.
     """
 
     speaker: Role = Role.ASSISTANT
@@ -23,6 +25,11 @@ class Turn:
     command: str = DEFAULT_COMMAND
     thinking: bool | None = None
     effort: str = ""
+    prefix: str = ""
+    tools: tuple[Tool, ...] = ()
+    must_call: bool = False
+    only_one_call: bool = False
+    constrained: bool = False
 
     def name_of(self, role: Role) -> str:
         return self.user if role is Role.USER else self.character

@@ -19,6 +19,7 @@ from ..store.notebook import NotebookStore
 from ..store.preferences import PreferenceStore
 from ..store.presets import Presets
 from ..store.templates import Templates
+from .aides import Aides
 from .archives import Archives
 from .briefing import Briefer
 from .characters import CharacterService
@@ -27,6 +28,7 @@ from .chat_list import ChatList
 from .choices import SamplingChoices
 from .converting import conversion
 from .downloads import Downloads
+from .extensions import ExtensionService
 from .jobs import Jobs
 from .load import Load
 from .loaded import LoadedModel
@@ -48,6 +50,7 @@ class Flags:
     sampling: Mapping[str, Any] = field(default_factory=dict)
     settings_file: Path | None = None
     character: str = ""
+    extensions: Sequence[str] = ()
 
 
 class Services:
@@ -77,18 +80,22 @@ class Services:
         self.jobs = Jobs()
         self.downloads = Downloads(paths, models, self.jobs)
         self.choices = SamplingChoices(preferences, presets, flags.sampling, inherited.sampling)
-        self.notebook = NotebookService(NotebookStore(database), models, self.choices)
+        self.aides = Aides(paths.models)
+        self.extensions = ExtensionService(paths, preferences, self.aides, inherited.params, self)
+        notebooks = NotebookStore(database)
+        self.notebook = NotebookService(notebooks, models, self.choices, self.extensions)
 
         self.characters = CharacterService(CharacterStore(database), preferences, inherited.persona)
         self.archives = archives = Archives(database)
         templates = Templates(paths.template_folders)
         self.briefer = briefer = Briefer(archives, self.characters, templates, self.choices)
-        self.replies = replies = Replies(archives, briefer)
+        self.replies = replies = Replies(archives, briefer, self.extensions)
         usual = inherited.setup | self._playing(inherited.character), self._playing(flags.character)
         self.chats = ChatList(archives, briefer, replies, models, preferences, *usual)
         self.chat = ChatService(archives, self.chats, briefer, replies, models)
-        self.moving = Moving(archives.saved, self.characters, presets, templates)
+        self.moving = Moving(archives.saved, self.characters, presets, templates, notebooks)
         if not guest:
+            self.remarks += self.extensions.start(flags.extensions, inherited.extensions)
             with contextlib.suppress(
                 StoreError
             ):  # A full disk must not keep chats from being read.
@@ -166,7 +173,7 @@ class Services:
         return {}
 
     def _writings(self) -> list[Writing]:
-        return [*self.replies.jobs().values(), *filter(None, [self.notebook.writing])]
+        return [*self.replies.jobs().values(), *self.notebook.writings()]
 
     def _stop_replies(self) -> list[Writing]:
         """Those of the page, which then end as if Stop had been pressed."""
@@ -181,8 +188,9 @@ class Services:
         """End every reply, with its text saved, and free the model."""
         jobs = self._stop_replies()
         self.models.unload()
+        self.aides.close()
         for job in jobs:
-            job.wait()
+            job.wait(timeout=10)  # An extension's hook may never return.
 
     def close(self) -> None:
         self._closing.set()

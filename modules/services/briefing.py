@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 
 from ..core.pictures import Picture
 from ..core.requests import Message, Role
-from ..core.settings import Sampling
+from ..core.sampling import Sampling
+from ..plugins.interface import State
 from ..prompts.casting import Cast
 from ..prompts.documents import quoted
 from ..prompts.turn import Turn
@@ -21,10 +22,29 @@ _SWITCH = {"auto": None, "on": True, "off": False}
 
 @dataclass(frozen=True)
 class Briefing:
-    """`dropped` counts the stored messages above the first that the model sees, pins apart."""
+    """`state` is what extensions may change. `places` has each message's place in the chat."""
 
-    prepared: Prepared
-    dropped: int
+    model: LoadedModel
+    state: State
+    turn: Turn
+    closing: Sequence[Message]
+    places: Sequence[int]
+    owner: str
+
+    def prepare(self, exchange: Sequence[Message] = ()) -> Prepared:
+        """Its `dropped` counts the stored messages above the first that is seen, pins apart."""
+        state, said = self.state, self.state.messages
+        system = [Message(Role.SYSTEM, state.system)] if state.system else []
+        messages, turn = [*system, *said, *self.closing, *exchange], turn_for(state, self.turn)
+        prepared = self.model.next_turn(messages, state.sampling, turn, self.owner)
+        if not prepared.dropped or len(said) != len(self.places):
+            return prepared
+        leading = next(n for n, each in enumerate(said) if each.role is not Role.SYSTEM)
+        return replace(prepared, dropped=self.places[leading + prepared.dropped])
+
+
+def turn_for(state: State, turn: Turn = Turn()) -> Turn:
+    return replace(turn, mode=state.mode, user=state.user, character=state.character)
 
 
 class Briefer:
@@ -56,27 +76,23 @@ class Briefer:
         turn: Turn = Turn(),
     ) -> Briefing:
         """`turn` says who speaks and how they begin. The chat's settings give the rest."""
-        cast, setup = self.cast(chat), chat.setup
+        cast, setup, window = self.cast(chat), chat.setup, model.info.window
         # A reply that failed before its first word would teach the model to say nothing.
-        said = [at for at, m in enumerate(history) if m.text or m.role is Role.USER]
-        messages = [self._message(chat, history[at], model) for at in said]
-        before, after = cast.around(messages, model.prompts.count, model.info.window // 4)
+        places = [at for at, m in enumerate(history) if m.text or m.role is Role.USER]
+        messages = tuple(self.message(chat, history[at], model) for at in places)
+        before, after = cast.around(messages, model.prompts.count, window // 4)
+        system, names = "".join(each.text for each in before), (cast.persona.name, cast.character)
         turn = replace(
             turn,
-            mode=setup.mode,
-            user=cast.persona.name,
-            character=cast.character,
             template=turn.template or (setup.template and self.templates.read(setup.template)),
             command=setup.command,
             thinking=_SWITCH[setup.thinking],
             effort="" if setup.effort == "auto" else setup.effort,
         )
-        everything = [*before, *messages, *after]
-        prepared = model.next_turn(everything, sampling, turn, cache_owner(chat.id))
-        leading = next((n for n, m in enumerate(messages) if m.role is not Role.SYSTEM), 0)
-        return Briefing(prepared, prepared.dropped and said[leading + prepared.dropped])
+        state = State(sampling, window, True, messages, system, setup.mode, *names)
+        return Briefing(model, state, turn, after, places, cache_owner(chat.id))
 
-    def _message(self, chat: Chat, stored: StoredMessage, model: LoadedModel) -> Message:
+    def message(self, chat: Chat, stored: StoredMessage, model: LoadedModel) -> Message:
         """A chat that has had pictures can go on with a model that takes none."""
         files, text, pictures = self._archives.of(chat.id).files, "", []
         for each in stored.attachments:
@@ -86,4 +102,5 @@ class Briefer:
                 pictures.append(Picture(files.read(each.file)))
             else:
                 text += "[A picture that you cannot see]\n"
-        return Message(stored.role, text + stored.text, tuple(pictures), stored.pinned)
+        text += stored.text if stored.as_sent is None else stored.as_sent
+        return Message(stored.role, text, tuple(pictures), stored.pinned)

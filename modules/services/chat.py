@@ -6,18 +6,19 @@ from dataclasses import replace
 
 from ..core.errors import InputError
 from ..core.requests import Role
-from ..core.settings import Sampling
+from ..core.sampling import Sampling
 from ..core.text import well_formed
 from ..prompts.builder import NO_EYES
 from ..store.messages import Stretch
 from ..store.records import Attachment, StoredMessage
+from .answering import as_drafted
 from .archives import Archives
 from .briefing import Briefer
 from .chat_list import ChatList
 from .composing import Composing, check_sizes
 from .load import Load
 from .models import ModelHost
-from .replies import Replies, as_drafted
+from .replies import Replies
 
 
 class ChatService:
@@ -86,6 +87,7 @@ class ChatService:
         With `same`, by the settings and seed on its receipt.
         """
         load, old = self._models.expect(), self._archives.of(chat).messages.get(chat, message)
+        self._chats.make_lasting(chat)
         sampling = None
         if same and (receipt := old.receipt):
             seed = {} if receipt.seed is None else {"seed": receipt.seed}
@@ -100,6 +102,7 @@ class ChatService:
         message, stored = archive.messages.get(chat, reply), archive.chats.get(chat)
         if message.role is not Role.ASSISTANT:
             raise InputError("Only a reply can be continued.")
+        self._chats.make_lasting(chat)
         self._replies.write(load, stored, message, self._briefer.sampling(stored))
 
     def impersonate(self, chat: str, parent: int | None, start: str = "") -> None:
@@ -113,11 +116,12 @@ class ChatService:
         if not (text.strip() or old.attachments):
             raise InputError("The message is empty. Type something, or delete it.")
         load = self._models.expect() if answer else None
+        self._chats.make_lasting(chat)
         for job in self._replies.jobs(chat).values():
             job.stop()
             job.wait(timeout=2)
         new = replace(old, text=well_formed(text), created=time.time())
-        new = replace(new, receipt=None, unfinished=False)
+        new = replace(new, receipt=None, unfinished=False, as_sent=None, as_shown=None)
         if load:
             self._reply(load, chat, old.parent, [new])
             return
@@ -148,5 +152,7 @@ class ChatService:
         sampling = sampling or self._briefer.sampling(stored)
         empty = StoredMessage(Role.ASSISTANT, well_formed(start), unfinished=True)
         reply = archive.messages.append(chat, parent, [*before, empty])
-        self._replies.write(load, stored, archive.messages.get(chat, reply), sampling)
+        self._replies.write(
+            load, stored, archive.messages.get(chat, reply), sampling, is_new=bool(before)
+        )
         return reply

@@ -75,6 +75,11 @@ class ChatList:
             raise InputError("A chat needs a title.")
         self._archives.of(chat).chats.rename(chat, title)
 
+    def make_lasting(self, chat: str) -> None:
+        """A greeting that has been worked on is worth listing, though the user has said nothing."""
+        if not (stored := self.get(chat)).title:
+            self.rename(chat, self._briefer.cast(stored).character)
+
     def fork(self, chat: str, message: int) -> str:
         new = new_id(temporary=is_temporary(chat))
         self._archives.of(chat).messages.fork(chat, message, new)

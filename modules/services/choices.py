@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..core.errors import InputError
-from ..core.settings import Sampling
+from ..core.sampling import Sampling
 from ..store.preferences import PreferenceStore
 from ..store.presets import DEFAULT_PRESET, Preset, Presets, style_of
 

@@ -56,9 +56,11 @@ class Composing:
         try:
             history = self._archives.of(chat.id).messages.up_to(chat.id, parent) if parent else []
             history.append(StoredMessage(Role.USER, text, attachments=tuple(attachments)))
-            briefing = self._briefer.brief(model, chat, history, self._briefer.sampling(chat))
-            request = briefing.prepared.request
-            outlook = replace(outlook, tokens=len(request.prompt), dropped=briefing.dropped)
+            prepared = self._briefer.brief(
+                model, chat, history, self._briefer.sampling(chat)
+            ).prepare()
+            request = prepared.request
+            outlook = replace(outlook, tokens=len(request.prompt), dropped=prepared.dropped)
             check_sizes(outlook.attachments, model.info.window)
             model.info.check(request)
         except InglenookError as error:

@@ -2,30 +2,36 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from ..callbacks import Stream
+from ..core.documents import DocumentSetup
+from ..core.events import Odds, Option
 from ..core.plan import Plan
-from ..core.requests import Message, Request, Role, Tokens
-from ..core.settings import Sampling
+from ..core.requests import UNSAVED, Message, Request, Role, Tokens
+from ..core.sampling import Sampling
 from ..library.adapters import doubt
 from ..loaders import Engine
 from ..prompts.builder import PromptBuilder
+from ..prompts.calls import SIGNS, CallSieve
 from ..prompts.fitting import Fitted, fit_chat, fit_text
+from ..prompts.manuscript import excerpt
+from ..prompts.tooling import call_schema
 from ..prompts.turn import Turn
 from .recipe import Recipe
 
-_TELLING_START = 256
+_TELLING_START = 64
 
 
 @dataclass(frozen=True)
 class Prepared:
-    """A request, its prompt as text, and how many messages were left out of it."""
+    """A request, its prompt as text, and how many messages or characters were left out of it."""
 
     request: Request
     text: str
-    dropped: int
+    dropped: int = 0
+    turn: Turn = field(default_factory=Turn)
 
 
 class LoadedModel:
@@ -55,9 +61,17 @@ class LoadedModel:
         )
 
     def continuation(self, prompt: str | Tokens, sampling: Sampling, owner: str = "") -> Request:
-        tokens = self.prompts.text(prompt) if isinstance(prompt, str) else prompt
-        fitted = fit_text(tokens, self.info) if sampling.context_shift else Fitted(tokens)
-        return _request(fitted, sampling, owner)
+        if isinstance(prompt, str):
+            prompt = self.prompts.text(prompt, framed=sampling.add_bos_token)
+        fitted = fit_text(prompt, self.info) if sampling.context_shift else Fitted(prompt)
+        return _request(fitted, sampling, owner or _owner_by(prompt[:_TELLING_START], sampling))
+
+    def next_words(
+        self, before: str, after: str, setup: DocumentSetup, sampling: Sampling, owner: str
+    ) -> Prepared:
+        cut = excerpt(before, after, setup, self.prompts, self.info, sampling)
+        request = _request(Fitted(cut.tokens, cut.keep, cut.start), sampling, owner)
+        return Prepared(request, cut.text, cut.start)
 
     def next_turn(
         self,
@@ -68,39 +82,69 @@ class LoadedModel:
         *,
         may_cut: bool = True,
     ) -> Prepared:
+        if turn.must_call:
+            forms = {"json_schema": call_schema(turn.tools), "regex": "", "grammar_string": ""}
+            sampling = sampling.changed(forms)
+        turn = replace(turn, constrained=bool(sampling.grammar()))
         build = partial(self.prompts.chat, turn=turn)
         if may_cut:
             fitted = fit_chat(messages, build, self.info, shifting=sampling.context_shift)
         else:
             fitted = Fitted(build(messages), seen=messages)
         prompt = self.prompts.write(fitted.seen, turn)
-        marks = prompt.thinking
-        signs = (
-            *prompt.stops,
-            *((marks.opening, marks.closing, *marks.preambles) if marks else ()),
-        )
+        signs = [*prompt.stops, *(SIGNS if turn.tools else ())]
+        if marks := prompt.thinking:
+            signs += [marks.opening, marks.closing, *marks.preambles]
+        stops = () if turn.constrained else prompt.stops
         request = replace(
-            _request(fitted, sampling.changed({"stop": sampling.stop + prompt.stops}), owner),
+            _request(fitted, sampling.changed({"stop": sampling.stop + stops}), owner),
             new_text=not (turn.start or turn.thought),
             pictures=tuple({p.key: p for each in fitted.seen for p in each.pictures}.values()),
             thinking=marks,
             reveal=self.prompts.control.within(signs),
+            said=turn.start,
         )
-        return Prepared(request, prompt.text, fitted.dropped)
+        return Prepared(request, prompt.text, fitted.dropped, turn)
+
+    def client_turn(self, messages: Sequence[Message], sampling: Sampling, turn: Turn) -> Prepared:
+        """Nothing is left out unless the settings let the window shift."""
+        asked = next((n for n, m in enumerate(messages) if m.role is Role.USER), 0)
+        owner = _owner_by(list(messages[: asked + 1]), sampling)
+        return self.next_turn(messages, sampling, turn, owner, may_cut=sampling.context_shift)
+
+    def with_prompt(self, prepared: Prepared, text: str) -> Prepared:
+        """The same request with raw text for its prompt."""
+        old = prepared.request
+        new = self.continuation(text, old.sampling, old.owner)
+        request = replace(old, prompt=new.prompt, keep=new.keep, was_cut=new.was_cut)
+        return replace(prepared, request=request, text=text, dropped=0)
+
+    def submit(self, prepared: Prepared) -> Stream:
+        stream, turn = self.engine.submit(prepared.request), prepared.turn
+        return (
+            stream.through(CallSieve(turn.tools, only_one=turn.only_one_call))
+            if turn.tools
+            else stream
+        )
 
     def complete(self, prompt: str | Tokens, sampling: Sampling) -> Stream:
         """Continue raw text."""
-        owner = _owner_by(prompt[:_TELLING_START], sampling)
-        return self.engine.submit(self.continuation(prompt, sampling, owner))
+        return self.engine.submit(self.continuation(prompt, sampling))
 
-    def answer(
-        self, messages: Sequence[Message], sampling: Sampling, turn: Turn = Turn()
-    ) -> Stream:
-        """Write the next turn. Nothing is left out unless the settings let the window shift."""
-        asked = next((n for n, m in enumerate(messages) if m.role is Role.USER), 0)
-        owner = _owner_by(list(messages[: asked + 1]), sampling)
-        prepared = self.next_turn(messages, sampling, turn, owner, may_cut=sampling.context_shift)
-        return self.engine.submit(prepared.request)
+    def answer(self, messages: Sequence[Message], sampling: Sampling) -> Stream:
+        return self.submit(self.client_turn(messages, sampling, Turn()))
+
+    def next_token(self, text: str, sampling: Sampling, count: int) -> tuple[Option, ...]:
+        """The model's likeliest, with what the settings make of them."""
+        plain = {"max_new_tokens": 1, "seed": 0, "banned_strings": ()}
+        request = replace(self.continuation(text, sampling.changed(plain), UNSAVED), odds=count)
+        odds = [event for event in self.engine.submit(request) if isinstance(event, Odds)]
+        return odds[0].likeliest if odds else ()
+
+    def spell(self, tokens: Tokens, *, with_control: bool = True) -> str:
+        hidden = () if with_control else {each.encode() for each in self.info.vocabulary.control}
+        pieces = (piece for piece in self.engine.spell(tokens) if piece not in hidden)
+        return b"".join(pieces).decode(errors="replace")
 
 
 def _owner_by(start: object, sampling: Sampling) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..core.errors import InputError
-from ..core.settings import LoadOptions
+from ..core.load_options import LoadOptions
 from ..store.inherited import InheritedOptions
 from ..store.preferences import PreferenceStore
 

@@ -7,13 +7,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from ..core.errors import InglenookError, NoModelError
+from ..core.load_options import LoadOptions
 from ..core.machine import Machine
 from ..core.models import ModelFile
 from ..core.paths import Paths
 from ..core.plan import Plan, Wish
 from ..core.progress import Progress
 from ..core.requests import Request
-from ..core.settings import LoadOptions
 from ..engine.state_files import remove_owned
 from ..hardware.power import on_battery
 from ..hardware.probe import probe_machine

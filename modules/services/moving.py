@@ -1,11 +1,10 @@
 """Moving in and out. Importing only ever adds, and only what is not here yet."""
 
+import contextlib
 import itertools
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-
-import yaml
 
 from ..core.chat_setup import Persona
 from ..core.errors import InputError
@@ -14,7 +13,8 @@ from ..store.characters import Character
 from ..store.formats import own
 from ..store.formats.items import FoundChat, FoundPreset, FoundTemplate, Item, Unusable
 from ..store.named_files import NamedFiles
-from ..store.presets import Presets, preset_from
+from ..store.notebook import NotebookStore, WholeDocument
+from ..store.presets import Presets, as_yaml, preset_from
 from ..store.templates import Templates
 from .characters import CharacterService
 
@@ -34,11 +34,17 @@ class Report:
 
 class Moving:
     def __init__(
-        self, archive: Archive, characters: CharacterService, presets: Presets, templates: Templates
+        self,
+        archive: Archive,
+        characters: CharacterService,
+        presets: Presets,
+        templates: Templates,
+        notebooks: NotebookStore,
     ) -> None:
         self._archive = archive
         self._characters = characters
         self._presets = presets
+        self._notebooks = notebooks
         self._templates = templates
 
     def take_in(self, items: Iterable[Item]) -> Report:
@@ -66,21 +72,30 @@ class Moving:
         return own.write(
             personas=[each for each in [self._characters.persona] if each != Persona()],
             characters=(store.get(face.id) for face in store.faces()),
+            templates=self._own_templates(),
+            notebooks=map(self._notebooks.whole, self._notebooks.titles()),
             chats=map(self._archive.whole.read, self._archive.chats.ids()),
         )
+
+    def _own_templates(self) -> Iterator[FoundTemplate]:
+        for name in self._templates.files.paths():
+            with contextlib.suppress(InputError):
+                yield FoundTemplate(name, self._templates.read(name))
 
     def _add(self, item: Item, report: Report) -> tuple[str, bool]:
         characters = self._characters
         match item:
-            case FoundChat(whole, name):
+            case FoundChat(whole, name, is_ours):
                 if name and (character := characters.store.named(name)):
                     setup = whole.chat.setup.changed({"character": character})
                     whole = replace(whole, chat=replace(whole.chat, setup=setup))
-                return "chat", self._archive.whole.merge(whole)
+                return "chat", self._archive.whole.merge(whole, by_date=is_ours)
             case Character():
                 if is_new := not characters.store.card(item.id):
                     characters.store.save(item)
                 return "character", is_new
+            case WholeDocument():
+                return "notebook", self._notebooks.add(item)
             case Persona():
                 if is_new := characters.persona == Persona() != item:
                     characters.change_persona(item.model_dump())
@@ -88,7 +103,7 @@ class Moving:
             case FoundPreset(name, settings):
                 preset = preset_from(name, settings)
                 report.remarks += filter(None, [preset.warning])
-                text = yaml.safe_dump(settings, allow_unicode=True, sort_keys=False)
+                text = as_yaml(settings)
                 same = lambda name: self._presets.read(name).sampling == preset.sampling  # noqa: E731
                 return "preset", _add_file(self._presets.files, name, text, same)
             case FoundTemplate(name, source):

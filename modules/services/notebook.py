@@ -1,70 +1,138 @@
-"""The notebook: one raw text, which the model continues in place."""
+"""Notebooks: raw texts, which the model continues in place."""
 
+import contextlib
 import threading
+import uuid
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
 
-from ..callbacks import Stream
-from ..core.errors import ConflictError
+from ..core.errors import ConflictError, InglenookError
 from ..core.text import well_formed
-from ..store.notebook import Document, NotebookStore
+from ..prompts.manuscript import infill_marks
+from ..store.notebook import Document, Mark, NotebookStore, Way, WholeDocument
 from .choices import SamplingChoices
-from .loaded import LoadedModel
+from .continuing import Continuing, Order
+from .extended import Extended
+from .extensions import ExtensionService
 from .models import ModelHost
-from .writing import Draft, Writing
+from .takes import split, units
+from .writing import Writing
 
-_OWNER = "notebook"
+# Taking out more than this at once puts the old text in the history.
+_MUCH = 200
+
+
+@dataclass(frozen=True)
+class Edit:
+    """The first `head` and the last `tail` units of that revision stay, with `middle` between."""
+
+    revision: int
+    head: int
+    middle: str
+    tail: int
+    marks: tuple[Mark, ...] = ()
+    aside: tuple[Way, ...] = ()
+
+
+@dataclass(frozen=True)
+class View:
+    """The model would see `tokens`, of the text from `start` on."""
+
+    tokens: int
+    window: int
+    start: int
+    can_fill: bool
 
 
 class NotebookService:
-    def __init__(self, store: NotebookStore, models: ModelHost, choices: SamplingChoices) -> None:
-        self.writing: Writing | None = None
-        self._store = store
+    def __init__(
+        self,
+        store: NotebookStore,
+        models: ModelHost,
+        choices: SamplingChoices,
+        extensions: ExtensionService,
+    ) -> None:
+        self.store = store
         self._models = models
         self._choices = choices
+        self._extensions = extensions
         self._lock = threading.Lock()
-        self._continued = Document("", 0)
+        self._latest: dict[str, Continuing] = {}
 
-    def read(self) -> tuple[Document, bool]:
-        """The text, and whether `writing` is adding to it; if so, the text is without its draft."""
+    def new(self) -> str:
+        document = Document(uuid.uuid4().hex)
+        self.store.add(WholeDocument(document))
+        return document.id
+
+    def read(self, document: str) -> tuple[Document, Order | None]:
+        """While an order is being carried out, the text is as it was before that."""
         with self._lock:
-            return (self._continued, True) if self._busy() else (self._store.read(), False)
+            if (job := self._latest.get(document)) and not job.done:
+                return job.document, job.order
+            return self.store.read(document), None
 
-    def save(self, text: str, replacing: int) -> Document:
+    def save(self, document: str, edit: Edit) -> int:
         with self._lock:
-            saved = self._save(text, replacing)
-        sampling = self._choices.current
-        self._models.read_ahead(lambda model: model.continuation(saved.text, sampling, _OWNER))
-        return saved
+            old = self._idle(document, edit.revision)
+            head, rest = split(old.text, edit.head)
+            gone, tail = split(rest, max(0, units(rest) - edit.tail))
+            text = head + well_formed(edit.middle) + tail
+            new = replace(old, text=text, marks=edit.marks, aside=edit.aside)
+            return self.store.save(new, keep_old=len(gone) > _MUCH or not (head or tail)).revision
 
-    def generate(self, text: str, replacing: int) -> Document:
-        """Save the text and start to continue it. Returns it as saved."""
-        load, sampling = self._models.expect(), self._choices.current
+    def describe(self, document: str, title: str | None, setup: Mapping[str, Any]) -> None:
+        old = self.store.read(document)
+        title = old.title if title is None else " ".join(well_formed(title).split())[:200]
+        self.store.describe(document, title, old.setup.changed(setup))
+
+    def look_ahead(self, document: str, at: int) -> View | None:
+        if not (model := self._models.status().model):
+            return None
+        stored = self.store.read(document)
+        before, after = split(stored.text, at)
+        with contextlib.suppress(InglenookError):  # Generating will say what is wrong.
+            prepared = model.next_words(
+                before, after, stored.setup, self._choices.current, document
+            )
+            self._models.read_ahead(lambda _: prepared.request)
+            counted = self._extensions.hooks().first("count_tokens", int, prepared.text)
+            tokens, start = (
+                counted or len(prepared.request.prompt),
+                units(before[: prepared.dropped]),
+            )
+            return View(tokens, model.info.window, start, bool(infill_marks(model.prompts)))
+        return None
+
+    def generate(self, document: str, revision: int, order: Order) -> None:
+        load, extensions = self._models.expect(), self._extensions
         with self._lock:
-            prompt = stored = self._continued = self._save(text, replacing)
-            joint = ""
+            stored = self.store.save(
+                replace(self._idle(document, revision), aside=()), keep_old=True
+            )
+            extended = Extended(extensions.hooks(), extensions.folders)
+            job = Continuing(self.store, load, extended, stored, order, self._choices.current)
+            self._latest = {key: old for key, old in self._latest.items() if not old.done}
+            self._latest[document] = job
+            for writing in job.writings:
+                writing.start()
 
-            def begin(model: LoadedModel) -> Stream:
-                nonlocal joint
-                # Such a model answers its input, and does not run on from it.
-                joint = "\n" if model.info.encoder_decoder else ""
-                return model.engine.submit(model.continuation(prompt.text, sampling, _OWNER))
+    def job(self, document: str) -> Continuing | None:
+        return self._latest.get(document)
 
-            def save(draft: Draft) -> None:
-                nonlocal stored
-                if draft.text:
-                    stored = self._store.save(prompt.text + joint + draft.text, stored.revision)
+    def writings(self) -> list[Writing]:
+        return [each for job in list(self._latest.values()) for each in job.writings]
 
-            self.writing = Writing(load, begin, save)
-            self.writing.start()
-        return prompt
+    def stop(self, document: str) -> None:
+        for writing in job.writings if (job := self.job(document)) else ():
+            writing.stop()
 
-    def stop(self) -> None:
-        if self.writing:
-            self.writing.stop()
+    def delete(self, document: str) -> None:
+        self.stop(document)
+        self.store.delete(document)
+        self._models.forget(document)
 
-    def _busy(self) -> bool:
-        return self.writing is not None and not self.writing.draft.done
-
-    def _save(self, text: str, replacing: int) -> Document:
-        if self._busy():
+    def _idle(self, document: str, revision: int) -> Document:
+        if (job := self.job(document)) and not job.done:
             raise ConflictError("The model is writing in the notebook. Choose what to keep.")
-        return self._store.save(well_formed(text), replacing)
+        return replace(self.store.read(document), revision=revision)

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..core.errors import InputError, ModelFileError
+from ..core.load_options import LoadOptions
 from ..core.machine import Build, Machine
 from ..core.models import Adapter, ModelFile, ModelFormat
 from ..core.paths import Paths
 from ..core.plan import Plan, Wish
-from ..core.settings import LoadOptions
 from ..hardware.ladder import Lesson
 from ..library.adapters import find_adapter
 from ..library.projectors import read_projector, suits

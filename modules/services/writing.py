@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from ..callbacks import Stream
 from ..core.errors import InglenookError
-from ..core.events import Event, Finished, Reading, Text, Thought
+from ..core.events import Event, Finished, Odds, Reading, Rewritten, Text, Thought
 from ..core.progress import Progress
 from .load import Load
 from .loaded import LoadedModel
@@ -23,6 +23,7 @@ class Draft:
     text: str = ""
     thought: str = ""
     thought_seconds: float = 0.0
+    odds: tuple[Odds, ...] = ()
     waiting: Progress | None = None
     finished: Finished | None = None
     problem: str | None = None
@@ -39,7 +40,7 @@ class Writing:
         save: Callable[[Draft], None],
         draft: Draft = Draft(),
     ) -> None:
-        self.draft = draft
+        self.draft = self._start = draft
         self._load = load
         self._begin = begin
         self._save = save
@@ -85,7 +86,7 @@ class Writing:
             for event in stream:
                 self.draft = self._with(event)
                 # What has come is saved on time, even if nothing more comes for a while.
-                if isinstance(event, Text | Thought) and (
+                if isinstance(event, Text | Thought | Odds) and (
                     (left := due - time.monotonic()) <= 0 or not stream.wait(left)
                 ):
                     self._save(self.draft)
@@ -103,8 +104,13 @@ class Writing:
                 return replace(draft, thought=draft.thought + text, thought_seconds=seconds)
             case Text(text):
                 return replace(draft, text=draft.text + text)
+            case Rewritten(text):
+                return replace(draft, text=self._start.text + text)
+            case Odds():
+                return replace(draft, odds=(*draft.odds, event))
             case Finished():
                 return replace(draft, finished=event)
+        return draft
 
     def _conclude(self, last: Draft) -> None:
         """Save first, so that whoever sees a draft done finds it stored."""

@@ -55,7 +55,7 @@ class ChatStore:
             rows = db.execute(
                 f"SELECT id, title, updated, pinned FROM chats WHERE binned IS {'NOT ' * binned}"
                 "NULL AND title != '' ORDER BY pinned DESC, updated DESC LIMIT ?",
-                (pages * PAGE,),
+                (min(pages, 10**6) * PAGE,),
             )
             return [Summary(chat, title, at, bool(pinned)) for chat, title, at, pinned in rows]
 
@@ -79,8 +79,10 @@ class ChatStore:
                 "ORDER BY search.rowid DESC LIMIT ?",
                 (query, _HITS),
             ).fetchall()
-        hits = [Hit(chat, title, at, excerpt(text, typed)) for chat, title, at, text in texts]
-        return [*(Hit(*row) for row in titles), *hits]
+        # An edit copies what follows it, and one hit will do for all the copies.
+        distinct = {(chat, text): (title, at) for chat, title, at, text in reversed(texts)}
+        hits = [Hit(chat, *where, excerpt(text, typed)) for (chat, text), where in distinct.items()]
+        return [*(Hit(*row) for row in titles), *reversed(hits)]
 
     def rename(self, chat: str, title: str) -> None:
         self._set(chat, title=title, title_words=searchable(title))

@@ -1,6 +1,5 @@
 """text-generation-webui's settings.yaml and config-user.yaml. They are read, and never written."""
 
-import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -9,8 +8,11 @@ from typing import Any
 
 from ..core.chat_setup import ChatSetup, Persona
 from ..core.errors import InputError
+from ..core.load_options import LoadOptions
 from ..core.paths import Paths
-from ..core.settings import LoadOptions, Sampling, Settings, flags_for
+from ..core.sampling import Sampling
+from ..core.sampling_names import translate
+from ..core.settings import Settings, flags_for
 from .presets import Presets
 from .yaml_files import read_settings
 
@@ -33,12 +35,17 @@ _LOADERS = {"llama.cpp": "llama.cpp", "llamacpp": "llama.cpp", "transformers": "
 
 @dataclass(frozen=True)
 class Inherited:
-    """What settings.yaml sets: fields of Sampling, Persona and ChatSetup. `character` is a name."""
+    """What settings.yaml sets: fields of Sampling, Persona and ChatSetup. `character` is a name.
+
+    `params` has the extensions' settings, each as NAME-param in lower case.
+    """
 
     sampling: dict[str, Any] = field(default_factory=dict)
     persona: dict[str, Any] = field(default_factory=dict)
     setup: dict[str, Any] = field(default_factory=dict)
     character: str = ""
+    extensions: list[str] = field(default_factory=list)
+    params: dict[str, Any] = field(default_factory=dict)
     remarks: list[str] = field(default_factory=list)
 
 
@@ -59,12 +66,12 @@ def inherited_settings(paths: Paths, named: Path | None, presets: Presets) -> In
             values = presets.read(str(name)).values()
         except InputError as error:
             remarks.append(f"{path.name}: {error}")
-    if not _is_on(settings.pop("do_sample", True)):
-        settings["temperature"] = 0
     if _is_on(settings.pop("auto_max_new_tokens", False)):
         settings.pop("max_new_tokens", None)
-    if stops := settings.pop("custom_stopping_strings", None):
-        settings["stop"] = _quoted_list(stops)
+    extensions = [str(name) for name in settings.pop("default_extensions", None) or ()]
+    params = {
+        key: settings.pop(key) for key in list(settings) if "-" in key and key not in _SETUP_KEYS
+    }
     persona, setup = (
         _usable(
             kind(),
@@ -76,12 +83,12 @@ def inherited_settings(paths: Paths, named: Path | None, presets: Presets) -> In
     )
     # There, the instruct mode leaves out the character.
     character = str(settings.pop("character", "")) * (setup.get("mode", "instruct") != "instruct")
-    known = {key: value for key, value in settings.items() if key in Sampling.model_fields}
+    known, unused = translate(settings)
     values |= _usable(Sampling(), known, path.name, remarks)
-    if unused := [key for key in settings if key not in known]:
+    if unused:
         more = f" and {len(unused) - 8} more" if len(unused) > 8 else ""
         remarks.append(f"{path.name}: Inglenook has no use for {', '.join(unused[:8])}{more}.")
-    return Inherited(values, persona, setup, character, remarks)
+    return Inherited(values, persona, setup, character, extensions, params, remarks)
 
 
 class InheritedOptions:
@@ -163,13 +170,3 @@ def _usable(
 
 def _is_on(value: object) -> bool:
     return str(value).lower() in ("true", "yes", "on", "1")
-
-
-def _quoted_list(given: object) -> object:
-    """The old page took `"a", "b"`: a JSON list without its brackets."""
-    if not isinstance(given, str):
-        return given
-    try:
-        return [str(each) for each in json.loads("[" + given.replace(",\xa0", ",") + "]")]
-    except ValueError:
-        return given

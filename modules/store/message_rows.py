@@ -49,6 +49,8 @@ def read_messages(db: sqlite3.Connection, ids: Sequence[int]) -> list[StoredMess
             pinned=bool(row["pinned"]),
             unfinished=bool(row["unfinished"]),
             deleted=row["deleted"],
+            as_sent=row["as_sent"],
+            as_shown=row["as_shown"],
         )
         for row in db.execute(f"SELECT * FROM messages WHERE id {among} ORDER BY id", wanted)
     ]
@@ -101,4 +103,6 @@ def _written(message: StoredMessage) -> dict[str, object]:
         "thought_seconds": message.thought_seconds,
         "receipt": receipt and receipt.decode(),
         "unfinished": message.unfinished,
+        "as_sent": message.as_sent,
+        "as_shown": message.as_shown,
     }

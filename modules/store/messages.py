@@ -1,5 +1,6 @@
 """What is said in chats. A new version is a new branch, so nothing is ever overwritten."""
 
+import sqlite3
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -85,7 +86,7 @@ class MessageStore:
             messages = read_messages(db, tree_of(db, chat, last).path(last))
             title = f"{old.title or 'New chat'} (fork)"
             insert_chat(db, replace(old, id=new, title=title, created=0, pinned=False, binned=None))
-            insert_run(db, new, None, messages)
+            insert_run(db, new, None, (replace(each, unfinished=False) for each in messages))
             prompts = {each.receipt.prompt for each in messages if each.receipt}
             History(db, new).restore(History(db, chat).only(prompts))
 
@@ -99,11 +100,17 @@ class MessageStore:
             return History(db, chat).read(number)
 
     def erase_deleted(self, before: float) -> None:
-        """The rows stay, empty, since later messages hang from them."""
+        """The rows stay, empty, since later messages hang from them. Later prompts go too."""
         with self._database.transaction() as db:
             old = "SELECT id FROM messages WHERE deleted BETWEEN 2 AND ?"
+            firsts = f"SELECT chat, min(id) FROM messages WHERE id IN ({old}) GROUP BY chat"
+            for chat, first in db.execute(firsts, (before,)).fetchall():
+                _drop_prompts(db, chat, first)
             db.execute(f"DELETE FROM attachments WHERE message IN ({old})", (before,))
-            erase = f"UPDATE messages SET text = '', thought = '', deleted = 1 WHERE id IN ({old})"
+            erase = (
+                "UPDATE messages SET text = '', thought = '', as_sent = NULL, as_shown = NULL, "
+                f"deleted = 1 WHERE id IN ({old})"
+            )
             if db.execute(erase, (before,)).rowcount:
                 scrub_index(db)
 
@@ -111,3 +118,15 @@ class MessageStore:
         with self._database.transaction() as db:
             tree_of(db, chat, message)
             db.execute(f"UPDATE messages SET {column} = ? WHERE id = ?", (value, message))
+
+
+def _drop_prompts(db: sqlite3.Connection, chat: str, since: int) -> None:
+    db.execute(
+        "UPDATE messages SET receipt = json_remove(receipt, '$.prompt') WHERE chat = ? AND id >= ?",
+        (chat, since),
+    )
+    query = "SELECT json_extract(receipt, '$.prompt') FROM messages WHERE chat = ?"
+    history = History(db, chat)
+    kept = history.only({row[0] for row in db.execute(query, (chat,))})
+    db.execute("DELETE FROM history WHERE owner = ?", (chat,))
+    history.restore(kept)

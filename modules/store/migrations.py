@@ -113,4 +113,30 @@ MIGRATIONS = (
         archive BLOB
     );
     """,
+    """
+    ALTER TABLE messages ADD as_sent TEXT;
+    ALTER TABLE messages ADD as_shown TEXT;
+
+    -- A document's earlier texts are in `history`.
+    CREATE TABLE documents (
+        id TEXT PRIMARY KEY,
+        title TEXT NOT NULL,
+        revision INTEGER NOT NULL,
+        updated REAL NOT NULL,
+        setup TEXT NOT NULL,  -- JSON, as are marks and aside.
+        text TEXT NOT NULL,
+        marks TEXT NOT NULL,
+        aside TEXT NOT NULL
+    );
+    INSERT INTO documents
+    SELECT lower(hex(randomblob(16))), '', 0, strftime('%s'), '{}', text, '[]', '[]'
+    FROM notebooks WHERE text != '';
+    DROP TABLE notebooks;
+    CREATE TABLE takes (
+        document TEXT NOT NULL REFERENCES documents (id) ON DELETE CASCADE,
+        take TEXT NOT NULL,
+        tokens TEXT NOT NULL,  -- JSON
+        PRIMARY KEY (document, take)
+    );
+    """,
 )

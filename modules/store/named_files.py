@@ -1,11 +1,12 @@
 """Files that users keep in a folder and know by name, such as presets."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from ..core.errors import InputError, StoreError
 from ..core.paths import under
+from ..core.text import well_formed
 
 
 class NamedFiles:
@@ -30,9 +31,7 @@ class NamedFiles:
         return paths.get(name) or next(alike, None)
 
     def write(self, name: str, text: str) -> None:
-        if not 0 < len(name.encode(errors="replace")) < 200 or "/" in name or name[0] in ". ":
-            raise InputError("Give a short name that has no / and does not start with a dot.")
-        path = under(self._folders[-1], name + self._suffixes[-1])
+        path = self._place(name, self._suffixes[-1])
         partial = path.with_name(f".{path.name}")
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -44,10 +43,23 @@ class NamedFiles:
         except OSError as error:
             raise StoreError(f"{path} could not be written: {error.strerror}.") from None
 
+    def rename(self, old: str, new: str) -> None:
+        if self.find(new) not in (None, self.find(old)):
+            raise InputError(f"There is already one called {new}.")
+        self._change(old, lambda path: path.rename(self._place(new, path.suffix)))
+
     def delete(self, name: str) -> None:
+        self._change(name, Path.unlink)
+
+    def _change(self, name: str, change: Callable[[Path], object]) -> None:
         if not (path := self.find(name)) or path.parent != self._folders[-1]:
-            raise InputError(f"{name} comes with Inglenook, so it cannot be removed.")
+            raise InputError(f"{name} is not one of your own, so it stays as it is.")
         try:
-            path.unlink()
+            change(path)
         except OSError as error:
-            raise StoreError(f"{path} could not be removed: {error.strerror}.") from None
+            raise StoreError(f"{path} could not be changed: {error.strerror}.") from None
+
+    def _place(self, name: str, suffix: str) -> Path:
+        if not 0 < len(name.encode(errors="replace")) < 200 or "/" in name or name[0] in ". ":
+            raise InputError("Give a short name that has no / and does not start with a dot.")
+        return under(self._folders[-1], well_formed(name) + suffix)

@@ -1,12 +1,17 @@
-"""Presets: flat YAML files of sampler settings, in text-generation-webui's format."""
+"""Presets: flat files of sampler settings, as text-generation-webui and SillyTavern write them."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from ..core.errors import InputError, NotFoundError
-from ..core.settings import Sampling
+from ..core.sampling import Sampling
+from ..core.sampling_names import translate
+from ..core.text import decode_text
 from .named_files import NamedFiles
 from .yaml_files import read_settings
 
@@ -28,16 +33,14 @@ class Preset:
 
 def style_of(sampling: Sampling) -> dict[str, Any]:
     """All but the settings that belong to a task, which a preset leaves unless it sets them."""
-    return sampling.model_dump(
-        exclude={"max_new_tokens", "context_shift", "seed", "stop", "logit_bias"}
-    )
+    groups = Sampling.groups()
+    task = {"max_new_tokens", *groups["the reply"], *groups["constrained output"]}
+    return sampling.model_dump(mode="json", exclude=task)
 
 
 class Presets:
-    """A preset in a later folder hides one of the same name in an earlier folder."""
-
     def __init__(self, folders: Sequence[Path]) -> None:
-        self.files = NamedFiles(folders, (".yml", ".yaml"))
+        self.files = NamedFiles(folders, (".json", ".yml", ".yaml"))
 
     def names(self) -> list[str]:
         return sorted(self.files.paths(), key=str.lower)
@@ -49,20 +52,50 @@ class Presets:
         try:
             return preset_from(path.stem, read_settings(path))
         except InputError as error:
-            raise InputError(f"The preset {path} cannot be used: {error}") from None
+            raise InputError(
+                f"The preset {path} cannot be used: {_line(path, error)}{error}"
+            ) from None
+
+    def save(self, name: str, sampling: Sampling) -> None:
+        changed = {key: it for key, it in style_of(sampling).items() if sampling.is_set(key)}
+        self.files.write(name, as_yaml(changed or {"temperature": 1.0}))
+
+    def rename(self, old: str, new: str) -> None:
+        self._spare_the_default(old)
+        self.files.rename(old, new)
+
+    def delete(self, name: str) -> None:
+        self._spare_the_default(name)
+        self.files.delete(name)
+
+    def _spare_the_default(self, name: str) -> None:
+        if name == DEFAULT_PRESET:
+            raise InputError(f"{name} is where new settings start, so it has to stay.")
+
+
+def as_yaml(settings: Mapping[str, Any]) -> str:
+    return yaml.safe_dump(dict(settings), allow_unicode=True, sort_keys=False)
 
 
 def is_preset(settings: Mapping[str, Any]) -> bool:
-    return any(key.lower() in (*Sampling.model_fields, "do_sample") for key in settings)
+    return bool(translate(settings)[0])
 
 
 def preset_from(name: str, settings: Mapping[str, Any]) -> Preset:
-    values = {key.lower(): value for key, value in settings.items()}
-    if str(values.pop("do_sample", True)).lower() in ("false", "no", "off", "0"):
-        values["temperature"] = 0
-    unknown = [key for key in values if key not in Sampling.model_fields]
-    return Preset(
-        name,
-        Sampling().changed({key: value for key, value in values.items() if key not in unknown}),
-        f"{name} also sets {', '.join(unknown)}, which Inglenook ignores." if unknown else None,
+    values, unknown = translate(settings)
+    bias = values.get("logit_bias")
+    if isinstance(bias, list) and any(isinstance(each, dict) for each in bias):
+        del values["logit_bias"]  # SillyTavern's is by text, which only a tokenizer could place.
+        unknown.append("logit_bias")
+    warning = (
+        f"{name} also sets {', '.join(unknown)}, which Inglenook ignores." if unknown else None
     )
+    return Preset(name, Sampling().changed(values), warning)
+
+
+def _line(path: Path, error: InputError) -> str:
+    """Where the setting is that the error begins with."""
+    key = re.split(r"\W", str(error))[0]
+    lines = decode_text(path.read_bytes()).split("\n") if key in Sampling.model_fields else []
+    found = (n for n, line in enumerate(lines, 1) if re.match(rf"\W*{key}\b", line, re.IGNORECASE))
+    return next((f"on line {number}, " for number in found), "")

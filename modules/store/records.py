@@ -28,6 +28,7 @@ class Receipt:
     first_token_seconds: float = 0.0
     tokens_per_second: float = 0.0
     messages_dropped: int = 0
+    faults: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,10 @@ class Attachment:
 
 @dataclass(frozen=True)
 class StoredMessage:
-    """An `unfinished` reply is being written, or was when Inglenook ended."""
+    """An `unfinished` reply is being written, or was when Inglenook ended.
+
+    Where extensions changed the text, the model reads it `as_sent` and the page has it `as_shown`.
+    """
 
     role: Role
     text: str
@@ -56,6 +60,8 @@ class StoredMessage:
     pinned: bool = False
     unfinished: bool = False
     deleted: float | None = None
+    as_sent: str | None = None
+    as_shown: str | None = None
 
 
 @dataclass(frozen=True)

@@ -38,7 +38,10 @@ class Templates:
 
 
 def is_template(settings: Mapping[str, Any]) -> bool:
-    return "instruction_template" in settings or "turn_template" in settings
+    is_old = "turn_template" in settings or (
+        {"user", "bot"} <= set(settings) and "greeting" not in settings
+    )
+    return is_old or "{" in str(settings.get("instruction_template"))
 
 
 def template_from(settings: Mapping[str, Any]) -> str:

@@ -10,7 +10,7 @@ from ..core.errors import InputError, NotFoundError
 from .chats import insert_chat, read_chat
 from .database import Database
 from .history import History
-from .message_rows import insert_message, read_messages
+from .message_rows import insert_message, read_messages, tree_of
 from .records import StoredMessage, WholeChat
 
 
@@ -33,17 +33,24 @@ class WholeChats:
                 dict(files.fetchall()),
             )
 
-    def merge(self, whole: WholeChat) -> bool:
-        """Add the messages that the chat with this id lacks. Returns whether there were any."""
+    def merge(self, whole: WholeChat, *, by_date: bool) -> bool:
+        """Add the messages that the chat with this id lacks. Returns whether anything changed.
+
+        One of our own is known `by_date`, as its text may have grown or been erased since.
+        """
         _check(whole)
         chat, known = whole.chat, None
         with contextlib.suppress(NotFoundError):
             known = self.read(chat.id)
+
+        def key(message: StoredMessage, parent: int | None) -> object:
+            return parent, message.role, message.created if by_date else message.text
+
         here: dict[object, deque[int]] = defaultdict(deque)
         for message in known.messages if known else ():
-            here[message.parent, message.role, message.text].append(message.id)
+            here[key(message, message.parent)].append(message.id)
         ids: dict[int | None, int | None] = {None: None}
-        added = False
+        changed = not known or bool(known.chat.binned and not chat.binned)
         with self._database.transaction() as db:
             if not known:
                 insert_chat(db, chat)
@@ -52,17 +59,20 @@ class WholeChats:
             db.executemany("INSERT OR IGNORE INTO files VALUES (?, ?, ?)", files)
             for message in whole.messages:
                 parent = ids[message.parent]
-                if same := here[parent, message.role, message.text]:
+                if same := here[key(message, parent)]:
                     ids[message.id] = same.popleft()
                 else:
                     new = replace(_without_prompt(message) if known else message, parent=parent)
-                    ids[message.id], added = insert_message(db, chat.id, new), True
-            if added:
+                    ids[message.id], changed = insert_message(db, chat.id, new), True
+            head = ids.get(chat.head)
+            if known and known.chat.head not in tree_of(db, chat.id).path(head):
+                head = known.chat.head  # It has gone on here, too.
+            if changed:
                 db.execute(
-                    "UPDATE chats SET head = ?, updated = max(updated, ?) WHERE id = ?",
-                    (ids.get(chat.head), chat.updated, chat.id),
+                    "UPDATE chats SET head = ?, updated = max(updated, ?), binned = ? WHERE id = ?",
+                    (head, chat.updated, chat.binned and (known or whole).chat.binned, chat.id),
                 )
-        return added or not known
+        return changed
 
 
 def _without_prompt(message: StoredMessage) -> StoredMessage:

@@ -23,6 +23,8 @@ def read_settings(path: Path, *, may_be_empty: bool = False) -> dict[str, Any]:
 
 def parse_settings(text: str, *, may_be_empty: bool = False) -> dict[str, Any]:
     try:
+        # JSON is YAML, but for the tabs that it may be indented with.
+        text = text.expandtabs(1) if text.lstrip().startswith("{") else text
         content = yaml.safe_load(_ODD_SPACE.sub(r"\1 ", text))
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)

@@ -13,7 +13,7 @@ from ..services.replies import SUGGESTION
 from ..services.writing import Draft
 from ..store.records import Attachment, StoredMessage
 from .live import follow
-from .markdown import GrowingMarkdown, make_parser
+from .markdown import GrowingMarkdown, make_parser, render_extended
 from .transfers import received, stored_file
 
 
@@ -65,16 +65,19 @@ class Opened:
 def chat_routes(services: Services) -> APIRouter:
     routes, markdown = APIRouter(), make_parser()
     chatting, archive_of, replies = services.chat, services.archives.of, services.replies
-    render = functools.lru_cache(2000)(markdown.render)
+    render, with_html = functools.lru_cache(2000)(markdown.render), make_parser(html=True)
+
+    def html_of(message: StoredMessage) -> str | None:
+        if message.as_shown is not None and not message.unfinished:
+            return render_extended(with_html, message.as_shown)
+        return render(message.text) if message.role is Role.ASSISTANT else None
 
     @routes.get("/chats/{chat}")
     def read(chat: str, count: int = 30, since: int | None = None) -> Opened:
         stored, (shown, writing) = services.chats.get(chat), chatting.read(chat, count, since)
         card = services.characters.store.card(stored.setup.character)
         messages = [
-            Shown(
-                m, render(m.text) if m.role is Role.ASSISTANT else None, versions, m.id in writing
-            )
+            Shown(m, html_of(m), versions, m.id in writing)
             for m, versions in zip(shown.messages, shown.versions, strict=True)
         ]
         speaker = card.name if card else None

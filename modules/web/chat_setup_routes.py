@@ -2,19 +2,18 @@
 
 import contextlib
 from dataclasses import dataclass, replace
-from typing import Any
 
 from fastapi import APIRouter
 
 from ..core.chat_setup import ChatSetup
-from ..core.errors import InputError, NoModelError
+from ..core.errors import ConflictError, InputError, NoModelError
 from ..core.requests import Role
-from ..core.settings import Sampling
+from ..core.sampling import Sampling
 from ..prompts.sandbox import SandboxedTemplate
 from ..prompts.turn import Turn
 from ..services.app import Services
 from ..store.records import Chat, StoredMessage
-from .fields import Field, Kind, describe
+from .fields import Change, Field, Kind, describe
 from .fields import read as read_typed
 
 _SAMPLE = [
@@ -34,16 +33,11 @@ class Forms:
 
 
 @dataclass(frozen=True)
-class Change:
-    name: str
-    value: Any = None
-
-
-@dataclass(frozen=True)
 class Template:
     source: str
     name: str = ""
     chat: str | None = None
+    replace: bool = False
 
 
 def chat_setup_routes(services: Services) -> APIRouter:
@@ -62,7 +56,7 @@ def chat_setup_routes(services: Services) -> APIRouter:
     def change(chat: str, change: Change) -> None:
         own = dict(chats.get(chat).setup.sampling)
         if change.name == "preset":
-            own = presets.read(change.value).values() if change.value else {}
+            own = presets.read(str(change.value)).values() if change.value else {}
             base = services.choices.current
             own = {name: value for name, value in own.items() if value != getattr(base, name)}
         elif change.name not in Sampling.model_fields:
@@ -90,6 +84,8 @@ def chat_setup_routes(services: Services) -> APIRouter:
             SandboxedTemplate(template.source)
         except InputError as error:
             raise InputError(f"The template was not saved: {error}.") from None
+        if templates.files.find(template.name) and not template.replace:
+            raise ConflictError(f"There is a template called {template.name}. Choose another name.")
         templates.files.write(template.name, template.source)
 
     @routes.post("/template/preview")
@@ -101,7 +97,7 @@ def chat_setup_routes(services: Services) -> APIRouter:
             history = services.archives.of(chat.id).messages.shown(chat.id).messages
         history = [*history, _SAMPLE[-1]] if history else _SAMPLE
         turn = Turn(template=template.source)
-        return briefer.brief(model, chat, history, briefer.sampling(chat), turn).prepared.text
+        return briefer.brief(model, chat, history, briefer.sampling(chat), turn).prepare().text
 
     return routes
 
@@ -116,8 +112,6 @@ def _setup_fields(services: Services, chat: Chat) -> list[Field]:
         ("template", ("", *templates.names()), ()),
     ):
         fields[name] = replace(fields[name], kind=Kind.CHOICE, choices=choices, labels=labels)
-    for name in ("system", "command"):
-        fields[name] = replace(fields[name], kind=Kind.PROSE)
     applies = {"template": setup.mode != "chat", "command": setup.mode == "chat-instruct"}
     applies |= {"thinking": False, "effort": False}
     if (model := services.models.status().model) and setup.mode == "instruct":

@@ -7,7 +7,7 @@ from enum import StrEnum
 from typing import Any, Literal, get_args, get_origin
 
 from ..core.errors import InputError
-from ..core.settings import Settings, Slider
+from ..core.settings import Multiline, Settings, Slider
 
 
 class Kind(StrEnum):
@@ -32,6 +32,14 @@ class Field:
     labels: tuple[str, ...] = ()
 
 
+@dataclass(frozen=True)
+class Change:
+    """What a form sends."""
+
+    name: str
+    value: Any = None
+
+
 def describe(settings: Settings, name: str) -> Field:
     field = type(settings).model_fields[name]
     kind, choices = Kind.TEXT, ()
@@ -41,6 +49,8 @@ def describe(settings: Settings, name: str) -> Field:
         kind = Kind.LINES
     elif field.annotation in (bool, int, float):
         kind = Kind.SWITCH if field.annotation is bool else Kind.NUMBER
+    elif Multiline() in field.metadata:
+        kind = Kind.PROSE
     slider = next((note for note in field.metadata if isinstance(note, Slider)), None)
     value, is_set = shown(getattr(settings, name)), settings.is_set(name)
     return Field(
@@ -55,15 +65,15 @@ def shown(value: object) -> object:
         return value
     if all(isinstance(item, str) for item in value):
         return "\n".join(line.replace("\\", "\\\\").replace("\n", "\\n") for line in value)
-    return ", ".join(f"{number:g}" for number in value)
+    return ", ".join(str(number).removesuffix(".0") for number in value)
 
 
 def read(settings: type[Settings], name: str, typed: Any) -> object:
-    """An empty box means the default."""
+    """An empty box means the default, or for a list none."""
     if not (field := settings.model_fields.get(name)):
         raise InputError(f"There is no setting {name!r}.")
     if typed in (None, ""):
-        return field.default
+        return () if typed == "" and get_origin(field.annotation) is tuple else field.default
     if field.annotation == tuple[str, ...] and isinstance(typed, str):
         unescaped = {"\\n": "\n", "\\\\": "\\"}
         lines = filter(None, typed.split("\n"))

@@ -1,8 +1,10 @@
 """A model's Markdown as safe HTML: its tags stay text, and it can load no image."""
 
+import re
 from collections.abc import Sequence
-from html import escape
+from html import escape, unescape
 
+import nh3
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 from pygments import highlight
@@ -13,13 +15,30 @@ from pygments.util import ClassNotFound
 from .maths import add_maths
 
 
-def make_parser() -> MarkdownIt:
-    parser = MarkdownIt("js-default", {"breaks": True}).disable("image")
+def make_parser(*, html: bool = False) -> MarkdownIt:
+    parser = MarkdownIt("js-default", {"breaks": True, "html": html}).disable("image")
     parser.add_render_rule("fence", _code_block)
     parser.add_render_rule("code_block", _code_block)
     parser.add_render_rule("link_open", _outside_link)
     add_maths(parser)
     return parser
+
+
+def render_extended(parser: MarkdownIt, text: str) -> str:
+    """Escaped Markdown with an extension's HTML. That may come from an import, so it is cleaned."""
+    tokens = parser.parse(re.sub(r"(?m)^(?:&gt; ?)+", lambda signs: unescape(signs[0]), text))
+    for token in (each for block in tokens for each in (block, *(block.children or ()))):
+        if token.type in ("fence", "code_block", "code_inline", "maths"):
+            token.content = unescape(token.content)
+    return nh3.clean(
+        parser.renderer.render(tokens, parser.options, {}),
+        tags=nh3.ALLOWED_TAGS | {"audio", "video", "button"},
+        attributes={
+            "*": {"class", "title", "href", "target", "src", "alt", "controls", "tabindex"}
+        },
+        tag_attribute_values={"button": {"type": {"button"}, "data-act": {"copy-code"}}},
+        url_schemes={"http", "https", "mailto", "data"},
+    )
 
 
 class GrowingMarkdown:

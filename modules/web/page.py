@@ -15,21 +15,23 @@ from .chat_list_routes import chat_list_routes
 from .chat_routes import chat_routes
 from .chat_setup_routes import chat_setup_routes
 from .doctor_routes import doctor_routes
+from .extension_routes import build_extension_ui, extension_routes
 from .model_routes import model_routes
 from .notebook_routes import notebook_routes
 from .panel import ASSETS, panel
-from .parameters_tab import build_parameters_tab
+from .parameter_routes import parameter_routes
 from .plan_routes import plan_routes
 from .shelf_routes import shelf_routes
 from .theme import make_theme
 
 
 def mount_page(app: FastAPI, services: Services) -> None:
-    app.mount("/ui", _script_routes(services))
+    page, with_ui = _build_page(services)
+    app.mount("/ui", _script_routes(services, with_ui))
     sheets = sorted(ASSETS.glob("*.css"))
     gr.mount_gradio_app(
         app,
-        _build_page(services),
+        page,
         "/",
         theme=make_theme(),
         head="".join(f'<link rel="stylesheet" href="ui/assets/{css.name}">' for css in sheets),
@@ -43,7 +45,8 @@ def mount_page(app: FastAPI, services: Services) -> None:
     )
 
 
-def _build_page(services: Services) -> gr.Blocks:
+def _build_page(services: Services) -> tuple[gr.Blocks, set[str]]:
+    """The page, and the extensions that have components in it."""
     page = gr.Blocks(title="Inglenook", analytics_enabled=False, fill_width=True)
     with page, gr.Tabs(elem_id="tabs", overflow_behavior="wrap"):
         with gr.Tab("Chat", elem_id="chat-tab"):
@@ -53,23 +56,30 @@ def _build_page(services: Services) -> gr.Blocks:
         with gr.Tab("Characters", elem_id="characters-tab"):
             panel("characters")
         with gr.Tab("Parameters", elem_id="parameters-tab"):
-            build_parameters_tab(page, services.choices)
+            panel("parameters")
         with gr.Tab("Models", elem_id="models-tab"):
             panel("models")
+        with gr.Tab("Extensions", elem_id="extensions-tab"):
+            panel("extensions")
+            with_ui = build_extension_ui(services.extensions, tabs=False)
+        with_ui |= build_extension_ui(services.extensions, tabs=True)
         with gr.Tab("Doctor", elem_id="doctor-tab"):
             panel("doctor")
-    # No handler uses Gradio's queue, and polling it at the usual rate takes 5% of a core.
-    page._queue.sleep_when_free = page._queue.progress_update_sleep_when_free = 0.5
-    return page
+    # Only extensions use Gradio's queue, and polling it at the usual rate takes 5% of a core.
+    pause = 0.1 if with_ui else 0.5
+    page._queue.sleep_when_free = page._queue.progress_update_sleep_when_free = pause
+    return page, with_ui
 
 
-def _script_routes(services: Services) -> FastAPI:
+def _script_routes(services: Services, with_ui: set[str]) -> FastAPI:
     routes = FastAPI(openapi_url=None)
     routes.include_router(chat_routes(services))
     routes.include_router(chat_list_routes(services))
     routes.include_router(chat_setup_routes(services))
     routes.include_router(character_routes(services.characters))
     routes.include_router(notebook_routes(services.notebook))
+    routes.include_router(parameter_routes(services))
+    routes.include_router(extension_routes(services.extensions, with_ui))
     routes.include_router(model_routes(services))
     routes.include_router(shelf_routes(services))
     routes.include_router(plan_routes(services))

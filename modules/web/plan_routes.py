@@ -6,9 +6,10 @@ from typing import Any
 from fastapi import APIRouter
 
 from ..core.errors import InglenookError
+from ..core.load_options import LoadOptions
 from ..core.models import ModelFile
 from ..core.plan import Choice, Plan, Pool, Verdict
-from ..core.settings import LoadOptions, Slider
+from ..core.settings import Slider
 from ..library.adapters import adapter_names
 from ..loaders import Loader
 from ..services.app import Services

@@ -3,21 +3,26 @@
 import pkgutil
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from ..core.errors import LoadError
+from ..core.errors import InputError, LoadError
 from ..core.machine import Build
 from ..core.models import Adapter
 from ..core.progress import OnProgress
-from ..engine.backend import BackendFactory
+from ..core.requests import Request, Tokens
+from ..engine.backend import BackendFactory, Performer
+from ..engine.constraint import Lexicon
 from ..engine.drafts.drafter import Drafter
 from ..engine.drafts.model import DraftModel
 from ..engine.prefix_cache import PrefixCache
+from ..engine.reply import Emit, Reply
 from ..engine.scheduler import Scheduler
 from ..engine.slots import Slots
 from ..engine.state_files import StateFiles, key_for
-from .wire import Load, Survey
+from .scripts import hooked
+from .wire import Load, Perform, Survey
 
 _MEGABYTE = 10**6
 
@@ -27,12 +32,18 @@ def survey(order: Survey) -> Build:
     return build
 
 
+def performer(order: Perform) -> Performer:
+    made: Performer = _import(order.factory)(Path(order.path))
+    return made
+
+
 class Assembly:
     def __init__(self, order: Load, on_progress: OnProgress) -> None:
         factory: BackendFactory = _import(order.factory)
         options = order.plan.options
         self._order = order
         self.backend = backend = factory(Path(order.path), order.plan, on_progress)
+        self._lexicon = Lexicon(backend.tokenizer, backend.info.vocabulary)
         self._drafter = None
         if options.model_draft and not options.no_drafts:
             plain = options.changed({"parallel": 1, "mmproj": ""})
@@ -41,6 +52,23 @@ class Assembly:
             self._drafter = Drafter(DraftModel(small, backend))
         elif backend.can_draft and not options.no_drafts:
             self._drafter = Drafter()
+
+    def reply(self, request: Request, emit: Emit) -> Reply:
+        request, adjust = (
+            hooked(request, self.backend, emit) if request.scripts else (request, None)
+        )
+        return Reply(request, self.backend, self._lexicon, emit, adjust)
+
+    def spell(self, tokens: Tokens) -> tuple[bytes, ...]:
+        vocabulary, tokenizer = self.backend.info.vocabulary, self.backend.tokenizer
+        if not all(0 <= token < vocabulary.size for token in tokens):
+            raise InputError(f"tokens should be ids from 0 to {vocabulary.size - 1}.")
+        return tuple(tokenizer.piece(token) or self._control.get(token, b"") for token in tokens)
+
+    @cached_property
+    def _control(self) -> dict[int, bytes]:
+        encode, texts = self.backend.tokenizer.encode, self.backend.info.vocabulary.control
+        return {encode(text, literal=False)[-1]: text.encode() for text in texts}
 
     def scheduler(self, adapters: Sequence[Adapter] = ()) -> Scheduler:
         """With empty slots, and the saved caches of the model as these adapters make it."""

@@ -11,12 +11,12 @@ from functools import partial
 from typing import NoReturn
 
 from ..core.errors import InglenookError, InputError
-from ..core.events import Event, Finished
+from ..core.events import Event, Fault, Finished
 from ..core.requests import Request
-from ..engine.backend import Backend
+from ..engine.backend import Backend, Performer
 from ..engine.reply import Reply
 from ..engine.scheduler import Scheduler
-from .assembly import Assembly, survey
+from .assembly import Assembly, performer, survey
 from .outbox import Outbox
 from .wire import (
     Adapt,
@@ -27,6 +27,10 @@ from .wire import (
     Forget,
     Load,
     Look,
+    Perform,
+    Performed,
+    Spell,
+    Spelled,
     Survey,
     Tokenize,
     Tokenized,
@@ -58,6 +62,7 @@ class Worker:
         self._woken = threading.Event()
         self._outbox = Outbox(wire)
         self._replies: dict[int, Reply] = {}
+        self._performer: Performer | None = None
         self._answered = False
         self._loaded = False
         self._leaving = threading.Event()
@@ -70,10 +75,14 @@ class Worker:
             self._work()
             self._rest()
 
-    def _prepare(self, call: int, order: Survey | Load | Adapt) -> None:
+    def _prepare(self, call: int, order: Survey | Perform | Load | Adapt) -> None:
         try:
             if isinstance(order, Survey):
                 self._wire.send(call, survey(order))
+                return
+            if isinstance(order, Perform):
+                self._performer = self._performer or performer(order)
+                self._wire.send(call, Performed(*self._performer(order.inputs)))
                 return
             if isinstance(order, Load):
                 self._assembly = Assembly(order, partial(self._wire.send, call))
@@ -146,16 +155,18 @@ class Worker:
 
     def _obey(self, call: int, command: Command) -> None:
         match command:
-            case Survey() | Load() | Adapt():
+            case Survey() | Perform() | Load() | Adapt():
                 self._assign(partial(self._prepare, call, command))
             case Tokenize(spans):
                 encode = self._backend.tokenizer.encode
                 tokens = (t for span in spans for t in encode(span.text, literal=span.literal))
                 self._wire.send(call, Tokenized(tuple(tokens)))
+            case Spell(tokens):
+                self._wire.send(call, Spelled(self._assembly.spell(tokens)))
             case Look(picture) if self._backend.look:
                 self._wire.send(call, Tokenized(self._backend.look(picture)))
             case Request():
-                self._replies[call] = Reply(command, self._backend, partial(self._emit, call))
+                self._replies[call] = self._assembly.reply(command, partial(self._emit, call))
                 # By the time that a task runs, other adapters may have brought another scheduler.
                 self._assign(lambda: self._scheduler.submit(self._replies[call]))
             case Cancel() if reply := self._replies.get(call):
@@ -164,6 +175,9 @@ class Worker:
                 self._assign(lambda: self._scheduler.forget(owner))
 
     def _emit(self, call: int, event: Event | InglenookError) -> None:
+        if isinstance(event, Fault):  # It may come from the thread that listens.
+            self._wire.send(call, event)
+            return
         if isinstance(event, Finished | InglenookError):
             self._answered |= self._replies.pop(call).begun
         self._outbox.put(call, event)

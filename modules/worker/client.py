@@ -16,7 +16,7 @@ from ..core.errors import (
     InglenookError,
     InputError,
 )
-from ..core.events import Reading, Text, Thought
+from ..core.events import Event, Finished
 from ..core.machine import Build
 from ..core.models import Adapter, ModelInfo
 from ..core.pictures import Picture
@@ -25,7 +25,22 @@ from ..core.progress import OnProgress, Progress, ignore_progress
 from ..core.requests import Request, Span, Tokens
 from ..core.text import well_formed
 from .process import WorkerProcess
-from .wire import Adapt, Cancel, Command, Failure, Forget, Load, Look, Survey, Tokenize, Tokenized
+from .wire import (
+    Adapt,
+    Cancel,
+    Command,
+    Failure,
+    Forget,
+    Load,
+    Look,
+    Perform,
+    Performed,
+    Spell,
+    Spelled,
+    Survey,
+    Tokenize,
+    Tokenized,
+)
 
 Result = TypeVar("Result")
 
@@ -66,6 +81,12 @@ class WorkerEngine:
 
     def tokenize(self, spans: Sequence[Span]) -> Tokens:
         return self._ask(Tokenize(tuple(spans)), Tokenized).tokens
+
+    def spell(self, tokens: Tokens) -> tuple[bytes, ...]:
+        return self._ask(Spell(tokens), Spelled).pieces
+
+    def perform(self, path: Path, inputs: Sequence[bytes]) -> Performed:
+        return self._ask(Perform(self._factory, str(path.absolute()), tuple(inputs)), Performed)
 
     def look(self, picture: Picture) -> Tokens:
         return self._ask(Look(picture), Tokenized).tokens
@@ -130,7 +151,9 @@ class WorkerEngine:
     def _listen(self) -> None:
         try:
             for call, answer in self._process.wire:
-                more_to_come = isinstance(answer, Text | Thought | Reading | Progress)
+                more_to_come = isinstance(answer, Event | Progress) and not isinstance(
+                    answer, Finished
+                )
                 with self._lock:
                     listener = self._listeners.get(call)
                     if not more_to_come:

@@ -3,7 +3,7 @@
 import time
 
 from ..core.errors import InglenookError
-from ..core.events import Event, Text, Thought
+from ..core.events import Event, Odds, PromptOdds, Text, Thought
 from .wire import Answer, Command, Failure, Wire
 
 # Each event wakes the server and its client, which take cores and caches from the model. The eye
@@ -27,7 +27,7 @@ class Outbox:
             if pending and isinstance(last := pending[-1], type(event)):
                 pending[-1] = type(event)(last.text + event.text)
                 return
-        else:
+        elif not isinstance(event, Odds | PromptOdds):
             self._urgent = True
             self._speaking.discard(call)
         pending.append(Failure.of(event) if isinstance(event, InglenookError) else event)

@@ -10,7 +10,7 @@ from typing import Any, Generic, Self, TypeVar, get_args
 from pydantic import TypeAdapter
 
 from ..core import errors
-from ..core.events import Finished, Reading, Text, Thought
+from ..core.events import Event
 from ..core.machine import Build
 from ..core.models import Adapter, ModelInfo
 from ..core.pictures import Picture
@@ -37,6 +37,39 @@ class Load:
 @dataclass(frozen=True)
 class Tokenize:
     spans: tuple[Span, ...]
+
+
+@dataclass(frozen=True)
+class Spell:
+    tokens: Tokens
+
+
+@dataclass(frozen=True)
+class Spelled:
+    """The bytes of each token."""
+
+    __pydantic_config__ = Picture.__pydantic_config__
+
+    pieces: tuple[bytes, ...]
+
+
+@dataclass(frozen=True)
+class Perform:
+    """Work for a model that writes no replies. `factory` loads it the first time."""
+
+    __pydantic_config__ = Picture.__pydantic_config__
+
+    factory: str
+    path: str
+    inputs: tuple[bytes, ...]
+
+
+@dataclass(frozen=True)
+class Performed:
+    __pydantic_config__ = Picture.__pydantic_config__
+
+    outputs: tuple[bytes, ...]
+    tokens: int
 
 
 @dataclass(frozen=True)
@@ -84,8 +117,8 @@ class Failure:
         return kind(self.message)
 
 
-Command = Survey | Load | Adapt | Tokenize | Look | Request | Cancel | Forget
-Answer = Build | Progress | ModelInfo | Tokenized | Reading | Thought | Text | Finished | Failure
+Command = Survey | Load | Adapt | Tokenize | Spell | Look | Perform | Request | Cancel | Forget
+Answer = Build | Progress | ModelInfo | Tokenized | Spelled | Performed | Event | Failure
 
 Sent = TypeVar("Sent", Command, Answer)
 Received = TypeVar("Received", Command, Answer)

@@ -10,7 +10,7 @@ import pytest
 
 from modules.callbacks import Stream
 from modules.core.events import Finished, StopReason
-from modules.core.settings import Sampling
+from modules.core.sampling import Sampling
 from modules.worker.client import QUEUE_LENGTH
 from tests.running import wait_until
 

@@ -2,9 +2,9 @@
 
 import pkgutil
 
+from modules.core.load_options import LoadOptions
 from modules.core.paths import Paths
 from modules.core.progress import ignore_progress
-from modules.core.settings import LoadOptions
 from modules.engine.backend import Chunk
 from modules.hardware.probe import probe_machine
 from modules.library.shelf import Shelf

@@ -9,9 +9,10 @@ import transformers
 from filelock import FileLock
 
 from modules.core.errors import InputError, ModelFileError
+from modules.core.load_options import LoadOptions
 from modules.core.paths import cache_dir
 from modules.core.progress import ignore_progress
-from modules.core.settings import LoadOptions, Sampling
+from modules.core.sampling import Sampling
 from modules.library.adapters import find_adapter
 from modules.library.convert import Conversion, convert
 from modules.library.inspection import inspect_model

@@ -12,10 +12,10 @@ import torch
 import transformers
 
 from modules.core.errors import LoadError
+from modules.core.load_options import LoadOptions
 from modules.core.machine import Build
 from modules.core.models import Packing
 from modules.core.plan import Wish
-from modules.core.settings import LoadOptions
 from modules.hardware.torch_plan import plan_for_transformers
 from modules.library.inspection import inspect_model
 from tests import tiny_models

@@ -7,7 +7,8 @@ import pytest
 
 from modules.core.errors import LoadError
 from modules.core.events import Text
-from modules.core.settings import LoadOptions, Sampling
+from modules.core.load_options import LoadOptions
+from modules.core.sampling import Sampling
 from modules.library.inspection import inspect_model
 from tests import tiny_models
 

@@ -9,7 +9,8 @@ import pytest
 from modules.cli.arguments import parse
 from modules.cli.flags import given
 from modules.cli.old_flags import OLD_FLAGS
-from modules.core.settings import LoadOptions, Sampling
+from modules.core.load_options import LoadOptions
+from modules.core.sampling import Sampling
 from tests.running import ROOT, Server
 
 
@@ -54,7 +55,7 @@ def test_a_command_line_of_2023_starts(tmp_path):
         ("--tensor_split 60,40 --row_split", {"tensor_split": (60, 40), "split_mode": "row"}),
         ("--gpu-memory 10 3584MiB --cpu-memory 8GiB", {"gpu_memory": (10, 3.5), "cpu_memory": 8}),
         ("--no_offload_kqv --streaming-llm", {"no_kv_offload": True, "context_shift": True}),
-        ("--pre_layer 30 60 --tfs 0.9 --top-p 0.5", {"top_p": 0.5}),
+        ("--pre_layer 30 60 --penalty-alpha 0.9 --top-p 0.5", {"top_p": 0.5}),
         ("--extra-flags '--ctx=1 --jinja'", {}),
         ("--stop —cpu", {"stop": ["—cpu"]}),
     ],

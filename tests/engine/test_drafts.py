@@ -4,13 +4,12 @@ import numpy as np
 import pytest
 
 from modules.core.errors import LoadError
-from modules.core.settings import Sampling
 from modules.engine.backend import Chunk
 from modules.engine.drafts.costs import SIZES, StepCosts, best_length
 from modules.engine.drafts.drafter import Drafter
 from modules.engine.drafts.lookup import Match, MatchOdds, find_match
 from modules.engine.drafts.model import DraftModel
-from modules.engine.sampler import Sampler
+from tests.engine.test_sampler import sampler
 from tests.rig import Rig
 from tests.scripted import SIZE, backend
 
@@ -57,7 +56,7 @@ def test_drafted_replies_follow_the_samplers_distribution():
     def odds(text):
         model, tokens = backend(letters=3), list(text.encode())
         (row,) = model.runner.forward([Chunk(0, 0, tokens, 1)])
-        weights = Sampler(Sampling(**settings), SIZE).candidates(row, tokens).weights()
+        weights = sampler(SIZE, **settings).candidates(row, tokens).weights()
         return {letter: weights[ord(letter)] / weights.sum() for letter in "abc"}
 
     expected = {"": 1.0}

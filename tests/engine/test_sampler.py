@@ -1,16 +1,32 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from modules.core.errors import EngineError
-from modules.core.settings import Sampling
-from modules.engine.candidates import Candidates, largest
-from modules.engine.sampler import Sampler
+from modules.core.sampling import Sampling
+from modules.engine.sampler.candidates import Candidates, largest
+from modules.engine.sampler.chain import Sampler, order
+from tests import scripted
+
+BYTES = scripted.backend()
+
+
+def sampler(size, prompt=(), **settings):
+    vocabulary = replace(BYTES.info.vocabulary, size=size, end_tokens=frozenset([size - 1]))
+    return Sampler(Sampling(**settings), vocabulary, BYTES.tokenizer.piece, prompt)
 
 
 def odds(logits, history=(), **settings):
-    pool = Sampler(Sampling(**settings), len(logits)).candidates(np.float32(logits), history)
+    return spread(
+        sampler(len(logits), history, **settings).candidates(np.array(logits, np.float32), history),
+        logits,
+    )
+
+
+def spread(pool, logits):
     probabilities = np.zeros(len(logits))
     probabilities[pool.ids] = pool.weights() / pool.weights().sum()
     return probabilities
@@ -25,6 +41,9 @@ def odds(logits, history=(), **settings):
         {"top_p": 0.9},
         {"min_p": 0.05},
         {"typical_p": 0.8},
+        {"epsilon_cutoff": 30},
+        {"eta_cutoff": 200},
+        {"no_repeat_ngram_size": 2, "encoder_repetition_penalty": 1.2},
         {"repetition_penalty": 1.3, "temperature": 0.7},
         {"temperature": 1.4, "top_k": 300, "top_p": 0.95, "typical_p": 0.9, "min_p": 0.02},
     ],
@@ -40,10 +59,16 @@ def test_the_odds_are_those_of_transformers(settings, size):
         "top_k": t.TopKLogitsWarper,
         "top_p": t.TopPLogitsWarper,
         "typical_p": t.TypicalLogitsWarper,
+        "epsilon_cutoff": lambda value: t.EpsilonLogitsWarper(value / 1e4),
+        "eta_cutoff": lambda value: t.EtaLogitsWarper(value / 1e4),
         "min_p": t.MinPLogitsWarper,
+        "encoder_repetition_penalty": lambda value: t.EncoderRepetitionPenaltyLogitsProcessor(
+            value, torch.tensor([history])
+        ),
+        "no_repeat_ngram_size": t.NoRepeatNGramLogitsProcessor,
     }
     logits = np.random.default_rng(size).normal(0, 3, size)
-    history = [int(logits.argmax()), int(logits.argmin()), 7, 7]
+    history = [7, int(logits.argmax()), int(logits.argmin()), 7, 7]
     scores = torch.tensor(np.float32([logits]))
     for name, stage in stages.items():
         if name in settings:
@@ -90,8 +115,43 @@ def test_each_token_gets_its_share_of_the_unit_interval():
 
 def test_a_seed_repeats_and_no_seed_does_not():
     def draw(seed):
-        sampler = Sampler(Sampling(seed=seed), 1000)
-        return [sampler.sample(np.zeros(1000, np.float32), []) for _ in range(8)], sampler.seed
+        own = sampler(1000, seed=seed)
+        return [
+            own.draw(own.candidates(np.zeros(1000, np.float32), [])) for _ in range(8)
+        ], own.seed
 
     tokens, seed = draw(-1)
     assert draw(seed)[0] == tokens != draw(-1)[0]
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ({"top_a": 0.5}, [0.5, 0.25, 0.15, 0, 0]),
+        ({"tfs": 0.9}, [0.5, 0.25, 0.15, 0, 0]),
+        ({"tfs": 0.5}, [1, 0, 0, 0, 0]),
+        ({"custom_token_bans": "0, 2", "ban_eos_token": True}, [0, 0.25, 0, 0.06, 0]),
+        ({"smoothing_factor": 0.5}, np.exp(-0.5 * np.log([1, 0.5, 0.3, 0.12, 0.08]) ** 2)),
+        (
+            {"smoothing_factor": 1, "smoothing_curve": 3},
+            np.exp(np.log([1, 0.5, 0.3, 0.12, 0.08]) ** 3),
+        ),
+        ({"temperature": 0.5, "min_p": 0.2}, [4, 1, 0, 0, 0]),
+        ({"temperature": 0.5, "min_p": 0.2, "temperature_last": True}, [4, 1, 0.36, 0, 0]),
+        ({"temperature": 0.5, "min_p": 0.2, "sampler_priority": "min_p"}, [4, 1, 0.36, 0, 0]),
+    ],
+)
+def test_the_samplers_that_neither_library_has_follow_their_formulas(settings, expected):
+    expected = np.array(expected) / sum(expected)
+    assert odds(np.log([0.5, 0.25, 0.15, 0.06, 0.04]), **settings) == pytest.approx(
+        expected, abs=1e-5
+    )
+
+
+def test_every_stage_has_its_function_and_survives_hard_logits():
+    strongest = {"temperature": 100, "dynamic_temperature": True, "mirostat_mode": 1}
+    for field in Sampling.stages().values():
+        value = strongest.get(field, 1 if Sampling.model_fields[field].default == 0 else 0.01)
+        assert len(order(Sampling(**{field: value}))) == 1
+        for logits in ([0, -np.inf, -np.inf], [1e4, -1e4, 0], [0, 0, 0]):
+            assert odds(logits, [0, 0, 0], **{field: value}).sum() == pytest.approx(1)

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from modules.core.load_options import LoadOptions
 from modules.core.machine import GIB, Build
 from modules.core.models import Projector
 from modules.core.plan import Verdict, Wish
-from modules.core.settings import LoadOptions
 from modules.hardware.llama_plan import plan_for_llama_cpp
 from modules.hardware.torch_plan import plan_for_transformers
 from tests.hardware.samples import HEADERS, MACHINES, folder, gguf, header

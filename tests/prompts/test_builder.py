@@ -8,7 +8,7 @@ from modules.prompts.builder import PromptBuilder
 from modules.prompts.turn import Turn
 from tests.scripted import BOS, CONTROL, TEMPLATE, ByteTokenizer, backend
 
-S, U, A = Role
+S, U, A, _ = Role
 STRICT = """
 {%- for m in messages %}{% if (m.role == "user") != (loop.index0 is even) or m.role == "system" %}
 {{ raise_exception("Roles must alternate") }}{% endif %}[{{ m.content }}]{% endfor %}"""
@@ -109,6 +109,11 @@ def test_the_prompt_ends_where_the_model_takes_over(turn, ending, begun):
     prompt = builder(REASONER).write([Message(U, "Hi")], turn)
     assert prompt.text.endswith(ending)
     assert (prompt.thinking and prompt.thinking.begun) == begun
+
+
+def test_a_template_cannot_cut_a_message_at_a_typed_reasoning_mark():
+    cutter = "{% for m in messages %}{{ m.content.split('</think>')[-1] }}{% endfor %}"
+    assert builder(cutter).write([Message(A, "a </think> b")]).text == "a </think> b"
 
 
 def test_what_a_template_can_do_is_found_by_trying_it():

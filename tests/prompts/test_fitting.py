@@ -5,7 +5,7 @@ from modules.prompts.fitting import fit_chat, fit_text
 from tests.prompts.test_builder import builder
 from tests.scripted import backend
 
-S, U, A = Role
+S, U, A, _ = Role
 RULES = Message(S, "Rules.")
 
 

@@ -9,9 +9,10 @@ from dataclasses import replace
 import pytest
 
 from modules.core.errors import CrashError, EngineError, LoadError, OutOfGpuMemoryError
+from modules.core.load_options import LoadOptions
 from modules.core.paths import Paths
 from modules.core.plan import Wish
-from modules.core.settings import LoadOptions, Sampling
+from modules.core.sampling import Sampling
 from modules.hardware.ladder import MOST_TRIES, Lesson
 from modules.library.inspection import inspect_model
 from modules.loaders import LOADERS

@@ -5,8 +5,8 @@ from contextlib import closing
 import pytest
 
 from modules.core.errors import InputError
+from modules.core.load_options import LoadOptions
 from modules.core.paths import Paths
-from modules.core.settings import LoadOptions
 from modules.services.app import Flags, Services
 
 CONFIG_USER = """\

@@ -7,8 +7,9 @@ import pytest
 
 from modules.core.errors import EngineError, LoadError, NoModelError
 from modules.core.events import StopReason
+from modules.core.load_options import LoadOptions
 from modules.core.paths import Paths
-from modules.core.settings import LoadOptions, Sampling
+from modules.core.sampling import Sampling
 from modules.library.inspection import inspect_model
 from modules.services.app import Services
 from tests import scripted, tiny_models

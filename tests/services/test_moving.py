@@ -138,6 +138,9 @@ def test_an_export_restores_everything(services, load_scripted, tmp_path):
     services.characters.change_persona({"name": "Zoë"})
     take(services, belongings.png_card())
     take(services, as_json(WEBUI_CHAT))
+    take(services, b"It was a dark night.", "story.md")
+    take(services, b"[gMASK]{{ messages }}", "Mine.jinja")
+    take(services, b'{"name": "Half", "tags": ["\\ud83d"], "scenario": ""}')
     chat = services.chats.new(services.characters.store.named(NAME))
     services.chats.set_up(chat, {"sampling": {"top_k": 3}})
     for text in ("One", "Two"):
@@ -158,6 +161,11 @@ def test_an_export_restores_everything(services, load_scripted, tmp_path):
     with closing(Services(Paths.locate(tmp_path / "other"))) as other:
         assert take(other, target.read_bytes()).problems == []
         assert without_ids(b"".join(other.moving.everything())) == without_ids(target.read_bytes())
+        assert list(other.notebook.store.titles().values()) == ["story"]
+        assert "Mine" in other.briefer.templates.names()
         assert "user:Two" in other.archives.saved.messages.prompt(chat, 2)
         assert "## Zoë\n\nTwo" in other.chats.markdown(chat)
+    services.chat.delete(chat, services.chats.get(chat).head - 1)
+    services.chats.empty_bin()
     assert not take(services, target.read_bytes()).added
+    assert b"user:Two" not in b"".join(services.moving.everything())

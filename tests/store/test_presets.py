@@ -1,8 +1,10 @@
+import json
+
 import pytest
 
 from modules.core.errors import InputError, NotFoundError
 from modules.core.paths import Paths
-from modules.core.settings import Sampling
+from modules.core.sampling import Sampling
 from modules.store.presets import DEFAULT_PRESET, Presets
 
 CLEAN = "# café\ntemperature: 0.5\ntop_k: 7\n"
@@ -45,7 +47,7 @@ def test_keys_of_other_products_are_honoured_or_named(tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("top_p: 7", "top_p should be less than or equal to 1, not 7"),
+        ("# Mine\ntop_p: 7", "line 2, top_p should be less than or equal to 1, not 7"),
         ("top_k: 1\n  top_p: 1", "line 2"),
         ("just words", "holds no settings"),
         ("seed: 2020-13-45", "not YAML"),
@@ -64,3 +66,23 @@ def test_the_users_preset_hides_a_shipped_one(tmp_path):
     assert presets.read(DEFAULT_PRESET).sampling.top_k == 7
     with pytest.raises(NotFoundError, match=DEFAULT_PRESET):
         presets.read("../other")
+
+
+def test_sillytaverns_names_are_read_and_only_what_matters_is_named(tmp_path):
+    theirs = {
+        "temp": 0.7,
+        "rep_pen": 1.2,
+        "dry_sequence_breakers": '["\\n", ":"]',
+        "json_schema": {},
+    }
+    theirs |= {"logit_bias": [], "banned_tokens": '[1, 2]\n"a shiver"', "skew": 0, "num_beams": 4}
+    (tmp_path / "Theirs.json").write_text(json.dumps(theirs, indent="\t"))
+    preset = Presets([tmp_path]).read("Theirs")
+    assert preset.sampling == Sampling(
+        temperature=0.7,
+        repetition_penalty=1.2,
+        dry_sequence_breakers=["\n", ":"],
+        custom_token_bans=[1, 2],
+        banned_strings=["a shiver"],
+    )
+    assert preset.warning == "Theirs also sets num_beams, which Inglenook ignores."

@@ -1,30 +1,43 @@
+import re
+
 from playwright.sync_api import expect
 
 from tests.running import wait_until
+from tests.web.axe import serious_faults
+from tests.web.steps import choose, press
 
 
-def test_edits_and_presets_reach_the_sampler_and_come_back(visit, scripted_url, services):
+def test_edits_and_presets_reach_the_sampler_and_the_plot(
+    visit, scripted_url, services, load_scripted
+):
+    load_scripted()
     page = visit(scripted_url, "Parameters")
-    temperature = page.get_by_label("number input for Temperature")
-    expect(page.get_by_label("Balanced")).to_be_checked()
-    page.get_by_label("Precise").check()
-    expect(temperature).to_have_value("0.2")
+    preset, temperature = (
+        page.get_by_label("Preset", exact=True),
+        page.get_by_label("Temperature", exact=True),
+    )
+    expect(preset).to_have_value("Balanced")
+    preset.select_option("Deterministic")
+    expect(temperature).to_have_value("0")
+    expect(page.locator(".bars .quiet").first).to_have_text(re.compile(r"^\d\d% → 100%$"))
     temperature.fill("1.25")
-    expect(page.get_by_label("Precise")).not_to_be_checked()
-    page.get_by_label("Stop strings").fill("END\n\\nUser:")
-    wait_until(lambda: services.choices.current.stop == ("END", "\nUser:"))
-    assert (services.choices.current.temperature, services.choices.current.top_k) == (1.25, 20)
-    temperature.fill("3")
     temperature.blur()
-    expect(temperature).to_have_value("2")
-    wait_until(lambda: services.choices.current.temperature == 2)
-    page = visit(scripted_url, "Parameters")
-    expect(page.get_by_label("Stop strings")).to_have_value("END\n\\nUser:")
+    expect(preset).to_have_value("")
+    expect(page.locator(".bars .quiet").first).not_to_contain_text("100%")
 
+    page.get_by_text("The reply", exact=True).click()
+    page.get_by_label("Stop strings").fill("END\n\\nUser:")
+    page.get_by_text("Constrained output").click()
+    page.get_by_label("Regular expression").fill("a(b")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("alert")).to_contain_text("unclosed group at character 2")
+    wait_until(lambda: services.choices.current.stop == ("END", "\nUser:"))
+    assert serious_faults(page) == []
 
-def test_a_value_out_of_range_is_named_and_not_used(visit, scripted_url, services):
-    page = visit(scripted_url, "Parameters")
-    expect(page.get_by_label("Balanced")).to_be_checked()
-    page.get_by_label("Longest reply").fill("-5")
-    expect(page.get_by_text("should be greater than or equal to 0")).to_be_visible()
-    assert services.choices.current.max_new_tokens == 0
+    press(page, "Save as…")
+    page.keyboard.type("Warm\n")
+    expect(preset).to_have_value("Warm")
+    choose(page.locator(".presets"), "Preset options", "Rename")
+    page.keyboard.type("Hot\n")
+    expect(preset).to_have_value("Hot")
+    assert services.choices.presets.read("Hot").sampling.temperature == 1.25

@@ -10,7 +10,7 @@ from modules.core.errors import CancelledError, CrashError, EngineError, LoadErr
 from modules.core.events import StopReason, Text
 from modules.core.plan import Wish
 from modules.core.requests import Request, Span
-from modules.core.settings import Sampling
+from modules.core.sampling import Sampling
 from modules.hardware.probe import probe_machine
 from modules.worker.client import WorkerEngine
 from tests import scripted

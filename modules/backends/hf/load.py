@@ -46,7 +46,11 @@ def load(path: Path, plan: Plan, on_progress: OnProgress) -> Backend:
         warnings.simplefilter("always")
         backend = make_backend(model, tokenizer, info, processor)
     notes = (*backend.info.notes, *operators_on_cpu(str(each.message) for each in complaints))
-    return replace(backend, info=replace(backend.info, notes=notes, placement=placement(model)))
+    return replace(
+        backend,
+        info=replace(backend.info, notes=notes, placement=placement(model)),
+        natives={"torch": torch, "model": model, "tokenizer": library_tokenizer},
+    )
 
 
 def _end_tokens(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> set[int]:

@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from ...core.errors import InputError
+from ...core.load_options import LoadOptions
 from ...core.pictures import Picture
 from ...core.requests import Tokens
-from ...core.settings import LoadOptions
 from ...engine.seeing import Encodings
 from ...engine.state_files import key_for
 from ...hardware.faults import kind_of

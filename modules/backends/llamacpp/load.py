@@ -9,10 +9,10 @@ import llama_cpp
 import numpy as np
 
 from ...core.errors import CrashError, LoadError
+from ...core.load_options import LoadOptions
 from ...core.models import ModelInfo, Placement
 from ...core.plan import Plan
 from ...core.progress import OnProgress, Progress
-from ...core.settings import LoadOptions
 from ...core.shape import EXPERTS
 from ...engine.backend import Backend, Chunk, Runner
 from ...engine.drafts.costs import SIZES

@@ -24,7 +24,7 @@ class LlamaRunner:
     def forward(self, chunks: Sequence[Chunk], meanwhile: Callable[[], None] = nothing) -> Logits:
         before, during = (nothing, meanwhile) if self._all_on_gpu else (meanwhile, nothing)
         before()
-        self._process(llama_cpp.LLAMA_PROCESS_TYPE_DECODE, chunks)
+        self.process(llama_cpp.LLAMA_PROCESS_TYPE_DECODE, chunks)
         during()
         self.half_shifted.clear()
         rows = sum(chunk.logits_wanted for chunk in chunks)
@@ -40,7 +40,7 @@ class LlamaRunner:
 
     def encode(self, tokens: Sequence[int]) -> None:
         """Run the encoder of an encoder-decoder model."""
-        self._process(llama_cpp.LLAMA_PROCESS_TYPE_ENCODE, [Chunk(0, 0, tokens, 0)])
+        self.process(llama_cpp.LLAMA_PROCESS_TYPE_ENCODE, [Chunk(0, 0, tokens, 0)])
 
     def truncate(self, slot: int, length: int) -> int:
         cut = llama_cpp.llama_memory_seq_rm
@@ -62,7 +62,7 @@ class LlamaRunner:
         oldest: int = llama_cpp.llama_memory_seq_pos_min(self._memory, slot)
         return oldest <= max(0, length - int(self._sliding_window))
 
-    def _process(self, kind: int, chunks: Sequence[Chunk]) -> None:
+    def process(self, kind: int, chunks: Sequence[Chunk]) -> None:
         batch, position = self._batch, llama_cpp.llama_pos()
         llama_cpp.llama_batch_ext_clear(batch)
         for chunk in chunks:

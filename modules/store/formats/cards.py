@@ -16,7 +16,7 @@ import yaml
 from ...core.cards import Card
 from ...core.errors import InputError
 from ...core.images import read_portrait
-from ...core.text import decode_text
+from ...core.text import decode_text, well_formed
 from ..characters import Character
 
 CardFormat = Literal["png", "json", "yaml", "charx"]
@@ -40,6 +40,7 @@ def is_card(content: Mapping[str, Any]) -> bool:
 
 def read_card(content: Mapping[str, Any]) -> Character:
     """The same card always gets the same id."""
+    content = json.loads(well_formed(json.dumps(content, ensure_ascii=False, default=str)))
     whole = content.get("card")
     if isinstance(whole, dict) and _as_yaml_has_it(inner := read_card(whole)) == dict(content):
         return inner
@@ -53,9 +54,13 @@ def read_card(content: Mapping[str, Any]) -> Character:
         fields[name] = next(filter(None, values), None)
     if not str(fields["name"] or "").strip():
         raise InputError("it is a character with no name. Give it one, and import it again.")
-    card = Card.model_validate(json.loads(json.dumps(fields, default=str)))
+    card = Card.model_validate(fields)
     identity = json.dumps(card.model_dump(mode="json"), sort_keys=True)
     return Character(hashlib.sha256(identity.encode()).hexdigest()[:32], card, envelope)
+
+
+def holds_card(png: bytes) -> bool:
+    return png.startswith(PNG) and bool({"ccv3", "chara"} & set(dict(_texts(png))))
 
 
 def read_png(data: bytes) -> Character:
@@ -122,9 +127,13 @@ def _with_card(png: bytes, character: Character) -> bytes:
     return png[:-12] + chunks + png[-12:]  # The last 12 bytes are the chunk that ends it.
 
 
+def _assets(card: Card) -> list[dict[str, Any]]:
+    assets = (card.model_extra or {}).get("assets")
+    return [each for each in assets if isinstance(each, dict)] if isinstance(assets, list) else []
+
+
 def _icon_path(card: Card) -> str:
-    assets = (card.model_extra or {}).get("assets") or ()
-    icons = [each for each in assets if each.get("type") == "icon"]
+    icons = [each for each in _assets(card) if each.get("type") == "icon"]
     icons.sort(key=lambda icon: icon.get("name") != "main")
     scheme, _, path = str(icons[0].get("uri") if icons else "").partition("://")
     return (
@@ -140,7 +149,7 @@ def _charx(character: Character) -> bytes:
     old = files.get(_icon_path(character.card))
     if character.picture and not (old and read_portrait(old, "") == character.picture):
         icon = {"type": "icon", "uri": f"embeded://{_ICON}", "name": "main", "ext": "png"}
-        assets = whole["data"].get("assets") or ()
+        assets = _assets(character.card)
         others = [a for a in assets if (a.get("type"), a.get("name")) != ("icon", "main")]
         whole["data"]["assets"], files[_ICON] = [icon, *others], character.picture
     packed = io.BytesIO()

@@ -8,6 +8,7 @@ from pathlib import Path
 from ...core.errors import InputError
 from ...core.images import read_portrait
 from ..characters import Character
+from .cards import holds_card
 from .items import Item, Unusable, attempt
 from .recognising import LARGEST_FILE, recognise
 
@@ -15,6 +16,7 @@ from .recognising import LARGEST_FILE, recognise
 _WEBUI_FILES = (
     *("characters/*", "presets/*", "instruction-templates/*", "users/*.yaml"),
     *("logs/*.json", "logs/instruct/*.json", "logs/chat/*/*.json"),
+    *("logs/notebook/*.txt", "prompts/*.txt"),
 )
 _PICTURES = (".png", ".jpg", ".jpeg", ".webp")
 _CARDS = (".yaml", ".yml", ".json")
@@ -30,12 +32,16 @@ def find_items(path: Path) -> Iterator[Item]:
         files = sorted(path.rglob("*"), key=lambda file: (file.suffix in (".json", ".jsonl"), file))
     for file in files:
         hidden = any(part.startswith(".") for part in file.relative_to(path).parts)
-        if (
-            file.is_file()
-            and not hidden
-            and not (file.suffix in _PICTURES and _beside(file, _CARDS))
-        ):
+        if file.is_file() and not (hidden or _is_portrait(file)):
             yield from _in_file(file)
+
+
+def _is_portrait(file: Path) -> bool:
+    """A picture that belongs to the card beside it."""
+    if not (file.suffix.lower() in _PICTURES and _beside(file, _CARDS)):
+        return False
+    data = attempt(file.name, _read, file)
+    return isinstance(data, bytes) and not holds_card(data)
 
 
 def _is_webui(home: Path) -> bool:
@@ -45,7 +51,9 @@ def _is_webui(home: Path) -> bool:
 
 def _beside(file: Path, suffixes: tuple[str, ...]) -> Path | None:
     alike = sorted(file.parent.glob(f"{glob.escape(file.stem)}.*"))
-    return next((each for each in alike if each.suffix.lower() in suffixes), None)
+    return next(
+        (each for each in alike if each.stem == file.stem and each.suffix.lower() in suffixes), None
+    )
 
 
 def _in_file(file: Path) -> Iterator[Item]:

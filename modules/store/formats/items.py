@@ -10,6 +10,7 @@ from ...core.chat_setup import Persona
 from ...core.errors import InputError
 from ...core.settings import explain
 from ..characters import Character
+from ..notebook import WholeDocument
 from ..records import WholeChat
 
 Found = TypeVar("Found")
@@ -21,6 +22,7 @@ class FoundChat:
 
     whole: WholeChat
     character: str = ""
+    is_ours: bool = False
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,7 @@ class Unusable:
     cause: str
 
 
-Item = FoundChat | Character | FoundPreset | FoundTemplate | Persona | Unusable
+Item = FoundChat | Character | WholeDocument | FoundPreset | FoundTemplate | Persona | Unusable
 
 
 def attempt(name: str, read: Callable[..., Found], *given: Any) -> Found | Unusable:

@@ -10,8 +10,9 @@ from pydantic import ConfigDict, TypeAdapter
 from ...core.chat_setup import Persona
 from ...core.errors import InputError
 from ..characters import Character
+from ..notebook import WholeDocument
 from ..records import WholeChat
-from .items import FoundChat, Item, attempt
+from .items import FoundChat, FoundTemplate, Item, attempt
 
 VERSION = 1
 
@@ -20,6 +21,8 @@ _BASE64 = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64", defer_bui
 _SECTIONS: dict[str, TypeAdapter[Any]] = {
     "personas": TypeAdapter(tuple[Persona], config=_BASE64),
     "characters": TypeAdapter(tuple[Character], config=_BASE64),
+    "templates": TypeAdapter(tuple[FoundTemplate], config=_BASE64),
+    "notebooks": TypeAdapter(tuple[WholeDocument], config=_BASE64),
     "chats": TypeAdapter(tuple[WholeChat], config=_BASE64),
 }
 
@@ -49,7 +52,7 @@ def read(content: Mapping[str, Any], file: str) -> Iterator[Item]:
 
 def _item(section: str, entry: object) -> Item:
     (item,) = _SECTIONS[section].validate_json(json.dumps([entry]))
-    owner = item.chat if isinstance(item, WholeChat) else item
+    owner = getattr(item, "chat", getattr(item, "document", item))
     if not re.fullmatch(r"[0-9a-f]+", getattr(owner, "id", "0")):
         raise InputError("its id is not one of ours.")
-    return FoundChat(item) if isinstance(item, WholeChat) else item
+    return FoundChat(item, is_ours=True) if isinstance(item, WholeChat) else item

@@ -16,7 +16,7 @@ from ...core.text import decode_text
 from ..presets import is_preset
 from ..templates import is_template, template_from
 from ..yaml_files import parse_settings
-from . import cards, chatgpt, own, sillytavern, webui
+from . import cards, chatgpt, own, sillytavern, texts, webui
 from .items import FoundPreset, FoundTemplate, Item, Unusable, attempt
 
 LARGEST_FILE = 2 * 10**9
@@ -26,6 +26,10 @@ _UNKNOWN = "it is no chat, character, preset, template or export that Inglenook 
 
 def recognise(data: bytes, path: PurePath) -> Iterator[Item]:
     found = _items(data, path)
+    first = attempt(path.name, next, found, None)
+    if isinstance(first, Unusable) and data and path.suffix.lower() in texts.SUFFIXES:
+        first = attempt(path.name, texts.read_text, data, path.name)
+    yield from filter(None, [first])
     while item := attempt(path.name, next, found, None):
         yield item
 
@@ -40,7 +44,7 @@ def _items(data: bytes, path: PurePath) -> Iterator[Item]:
             raise InputError("it is a damaged or locked zip file. Download it again.") from None
     elif not (text := decode_text(data).strip()):
         raise InputError("it is empty.")
-    elif re.match(r"\{[%{#]", text):
+    elif _is_jinja(text):
         yield FoundTemplate(path.stem, decode_text(data))
     elif text[0] in "[{":
         yield from _in_json(text, path)
@@ -51,6 +55,14 @@ def _items(data: bytes, path: PurePath) -> Iterator[Item]:
                 yield attempt(path.name, _in_mapping, settings, path)
                 return
         raise InputError(_UNKNOWN)
+
+
+def _is_jinja(text: str) -> bool:
+    """And not JSON or YAML with some Jinja in it."""
+    is_data = re.match(r'[\[\s]*\{\s*"', text) or re.search(
+        r"(?m)^(instruction_template|name):", text
+    )
+    return not is_data and bool(re.search(r"\{[%{][^}]*\bmessages\b", text))
 
 
 def _in_zip(data: bytes, path: PurePath) -> Iterator[Item]:
@@ -109,13 +121,13 @@ def _in_json_lines(text: str, path: PurePath, whole: json.JSONDecodeError) -> It
 def _in_mapping(content: dict[str, Any], path: PurePath) -> Item:
     if webui.is_chat(content):
         return webui.read_chat(content, path)
+    if "name1" in content or ("user_bio" in content and not cards.is_card(content)):
+        name = content.get("name1") or content.get("name") or Persona().name
+        return Persona(name=str(name), description=str(content.get("user_bio") or ""))
     if is_template(content):
         return FoundTemplate(path.stem, template_from(content))
     if cards.is_card(content):
         return cards.read_card(content)
-    if "user_bio" in content or "name1" in content:
-        name = content.get("name1") or content.get("name") or Persona().name
-        return Persona(name=str(name), description=str(content.get("user_bio") or ""))
     if is_preset(content):
         return FoundPreset(path.stem, content)
     raise InputError(_UNKNOWN)

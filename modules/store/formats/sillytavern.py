@@ -30,6 +30,6 @@ def read_chat(lines: Sequence[Mapping[str, Any]]) -> FoundChat:
 
     # Newer files say "unused" in the header, and have the name on each message.
     name = str(next((line.get("name") for line in said if not line.get("is_user")), None) or "")
-    begun = header.get("create_date")
+    begun = header.get("create_date") or next((line.get("send_date") for line in said), None)
     whole = transcript.whole(begun and ("sillytavern", name, begun), None, begun)
     return FoundChat(whole, name)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import PurePath
 from typing import Any
 
+from ...core.errors import InputError
 from ...core.images import from_data_url
 from ...core.requests import Role
 from ..records import Attachment
@@ -44,5 +45,8 @@ def read_chat(content: Mapping[str, Any], path: PurePath) -> FoundChat:
 
 def _attachment(transcript: Transcript, stored: Mapping[str, Any]) -> Attachment:
     picture = stored.get("image_data")
-    content = from_data_url(picture).data if picture else str(stored.get("content") or "")
+    try:
+        content = from_data_url(picture).data if picture else str(stored.get("content") or "")
+    except InputError as error:
+        content = f"A picture that could not be imported. {error}"
     return transcript.attach(stored.get("name"), content)

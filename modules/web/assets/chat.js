@@ -5,6 +5,7 @@ import { ChatSettings } from "./chat_settings.js";
 import { Composer } from "./composer.js";
 import { button, dress, onActions, onShown, openTab, reportingTo, say } from "./dom.js";
 import { Drafting } from "./drafting.js";
+import { addExtensionsTo } from "./extension_host.js";
 import { messageActions } from "./message_actions.js";
 import { showModel } from "./model_picker.js";
 import { openMoving } from "./moving.js";
@@ -38,7 +39,10 @@ class ChatTab {
     });
     this.transcript = new Transcript(
       root,
-      this.reported(() => Promise.all([this.reload(), refreshStatus({ list: false })])),
+      this.reported(async () => {
+        await Promise.all([this.reload(), refreshStatus({ list: false })]);
+        root.dispatchEvent(new Event("reply"));
+      }),
     );
     this.messages = messageActions(this);
   }
@@ -47,6 +51,7 @@ class ChatTab {
     const { root, reported } = this;
     onActions(root, this.#actions(), reported);
     listenForKeys(this);
+    addExtensionsTo(this);
     watchStatus((status, shelf) => this.#modelChanged(status, shelf));
     onShown(root, () => Promise.allSettled([refreshStatus(), this.reload()]));
     const loadPicked = reported((event) => loadModel(event.target.value));
@@ -94,6 +99,7 @@ class ChatTab {
     if (this.chat) return;
     this.address(await call("POST", "chats", {}));
     this.composer.moveTo(this.chat);
+    await this.reload();
   }
 
   async reload({ count = PAGE, since = this.transcript.messages[0]?.id } = {}) {
@@ -104,11 +110,7 @@ class ChatTab {
       if (this.chat) opened = await call("GET", `${this.path}?count=${count}${from}`);
     } catch (error) {
       this.composer.writing = false;
-      if (error.status === 404 && turn === this.#latest) {
-        this.address(null);
-        this.composer.moveTo(null);
-        await this.reload();
-      }
+      if (error.status === 404 && turn === this.#latest) await this.#replaceLost();
       throw error;
     }
     if (turn !== this.#latest) return;
@@ -135,6 +137,15 @@ class ChatTab {
   async stop() {
     if (this.chat) await call("POST", `${this.path}/stop`);
     this.composer.focus();
+  }
+
+  // What was typed moves to a new chat of the same kind.
+  async #replaceLost() {
+    const [lost, { text }] = [this.chat, this.composer];
+    const temporary = lost.startsWith("temporary");
+    await this.open(temporary ? await call("POST", "chats", { temporary }) : null);
+    this.composer.text = [this.composer.text, text].filter(Boolean).join("\n");
+    this.composer.discard(lost);
   }
 
   #restorer() {

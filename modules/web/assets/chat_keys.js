@@ -50,6 +50,8 @@ export function listenForKeys(tab) {
     const idle = !elsewhere && !(inBox && tab.composer.text);
     if (event.key === "?" && idle) showKeys(tab.composer.box.form);
     const key = KEYS[nameOf(event)];
+    const inField = !inBox && event.target.matches("input, textarea");
+    if (inField && key !== KEYS["Ctrl+S"]) return;
     if (!key?.run || (key.idle && !idle) || event.repeat) return;
     event.preventDefault();
     tab.reported(key.run)(tab, tab.transcript.last);

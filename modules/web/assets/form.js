@@ -6,7 +6,8 @@ export class Form {
   #rows = new Map();
 
   // `edit(name, value, settled)`: a slider that is still held is not settled.
-  constructor(box, edit) {
+  constructor(box, edit, { explained = false } = {}) {
+    this.explained = explained;
     this.box = box;
     this.edit = edit;
   }
@@ -63,7 +64,8 @@ export class Form {
       reset.ariaLabel = `Reset ${field.title}`;
       reset.addEventListener("click", () => report(null));
       row.append(reset, range);
-    } else row.append(make("span", "quiet", field.description));
+    }
+    if (this.explained || !field.slider) row.append(make("span", "quiet", field.description));
     row.append(trouble);
     this.#rows.set(field.name, row);
     return row;

@@ -44,6 +44,7 @@ export function drawMessage(template, message, chat) {
   if (message.unfinished || receipt?.reason in ENDINGS) {
     find(".ending").append(button("link", "Continue", "continue"));
   }
+  find(".ending").after(...(receipt?.faults ?? []).map((fault) => make("p", "notice", fault)));
   const speed = receipt?.tokens_per_second;
   const facts = speed ? `${receipt.reply_tokens} tokens · ${speed.toFixed(1)} tok/s` : "Receipt";
   say(find(".speed"), receipt && facts);

@@ -1,166 +1,173 @@
-// The Notebook tab: one text, saved as it is typed and continued in place.
+// The Notebook tab: which notebook is open, and how its parts are wired together.
 
-import { onActions, onShown, openTab, reportingTo } from "./dom.js";
-import { call, follow } from "./server.js";
+import { dress, number, onActions, onShown, openTab, reportingTo } from "./dom.js";
+import { Generating } from "./generating.js";
+import { difference, Manuscript } from "./manuscript.js";
+import { NotebookList } from "./notebook_list.js";
+import { overlayIsOpen } from "./overlays.js";
+import { Paper } from "./paper.js";
+import { Takes } from "./rivals.js";
+import { Saving } from "./saving.js";
+import { call } from "./server.js";
 import { showSetup } from "./setup.js";
-import { describeWait, modelActions, refreshStatus, watchStatus } from "./status.js";
+import { modelActions, refreshStatus, watchStatus } from "./status.js";
 
-const UNSAVED = "inglenook.notebook.unsaved";
-const ENDINGS = {
-  end: "The model has finished.",
-  window: "The model's window is full.",
-  cancelled: "Stopped.",
-};
-
-export function mount(root) {
-  new Notebook(root).start();
+export function mount(element) {
+  new Notebook(dress(element.querySelector(".notebook"))).start();
 }
 
 class Notebook {
-  #revision = 0;
-  #beforeWriting = null;
-  #saving = Promise.resolve();
-  #timer;
+  id = null;
 
   constructor(root) {
     this.root = root;
     this.find = (selector) => root.querySelector(selector);
-    this.box = this.find("textarea");
-    this.reported = reportingTo(this.find(".notebook > .notice"));
+    this.reported = reportingTo(this.find(".foot > .notice"));
+    this.takes = new Takes(() => this.paper.paint());
+    this.paper = new Paper(this.find(".paper"), this.takes, {
+      onEdit: () => this.edited(),
+      onUndo: () => this.#step("undo"),
+      onRedo: () => this.#step("redo"),
+    });
+    this.list = new NotebookList(this);
+    this.generating = new Generating(this);
   }
 
   start() {
     const actions = {
       ...modelActions,
+      ...this.list.actions,
+      ...this.generating.actions,
       models: () => openTab("models"),
-      generate: () => this.#generate(),
-      stop: () => call("POST", "notebook/stop"),
-      undo: () => this.#undo(),
-      "keep-mine": async () => {
-        this.#revision = (await call("GET", "notebook")).revision;
-        await this.#send("PUT", "notebook");
-      },
+      sidebar: () => this.root.classList.toggle("toggled"),
+      undo: () => this.#step("undo"),
+      redo: () => this.#step("redo"),
+      "keep-mine": () => this.#keepMine(),
       "take-theirs": () => {
-        forgetUnsaved(this.box.value);
-        return this.#open();
+        this.saving.forget();
+        return this.load(this.id);
       },
     };
     onActions(this.root, actions, this.reported);
     onShown(this.root, refreshStatus);
-    watchStatus((status, shelf) => showSetup(this.find(".setup"), status, shelf));
-    this.box.addEventListener("input", () => this.#edited());
-    this.root.addEventListener("keydown", (event) => {
-      if (event.key === "Escape") this.reported(actions.stop)();
-      if (event.key === "Enter" && (event.ctrlKey || event.metaKey) && !this.box.readOnly) {
-        this.reported(actions.generate)();
-      }
+    watchStatus((status, shelf) => {
+      showSetup(this.find(".setup"), status, shelf);
+      if (this.root.offsetParent && status.facts) this.lookAhead();
     });
-    this.reported(() => this.#open())();
+    this.root.addEventListener("keydown", (event) => {
+      const held = (event.ctrlKey || event.metaKey) && event.target === this.paper.box;
+      const name = event.key?.toLowerCase();
+      const act =
+        held && { enter: "generate", z: event.shiftKey ? "redo" : "undo", y: "redo" }[name];
+      if (act) event.preventDefault();
+      if (act) this.reported(actions[act])();
+      if (name === "escape" && !overlayIsOpen()) this.reported(actions.stop)();
+    });
+    this.remember(".tint", (on) => {
+      this.paper.backdrop.tinted = on;
+      if (this.id) this.paper.paint();
+    });
+    this.reported(() => this.list.openLast())();
   }
 
-  async #open() {
-    const stored = await call("GET", "notebook");
-    // Text that was typed just before the tab or the server closed comes back.
-    const unsaved = JSON.parse(sessionStorage.getItem(UNSAVED) ?? localStorage.getItem(UNSAVED));
-    const recovered = !stored.writing && unsaved && unsaved.text !== stored.text;
-    const { text, revision } = recovered ? unsaved : stored;
-    const top = this.box.scrollTop;
-    this.box.value = text;
-    this.box.scrollTop = top;
-    this.#revision = revision;
-    this.find(".conflict").hidden = true;
-    this.#showWriting(stored.writing);
-    if (stored.writing) this.#follow();
-    if (recovered) await this.#send("PUT", "notebook");
+  get path() {
+    return `notebooks/${this.id}`;
   }
 
-  #edited() {
-    this.#beforeWriting = null;
-    this.#showWriting(false);
-    this.find(".state").textContent = "";
-    clearTimeout(this.#timer);
-    this.#timer = setTimeout(
-      this.reported(() => this.#send("PUT", "notebook")),
-      400,
+  // A switch keeps its position through a reload.
+  remember(selector, apply) {
+    const [input, key] = [this.find(selector), `inglenook.notebook${selector}`];
+    input.checked = localStorage.getItem(key) === "true";
+    apply(input.checked);
+    input.addEventListener("change", () => {
+      localStorage.setItem(key, input.checked);
+      apply(input.checked);
+    });
+  }
+
+  async load(id) {
+    const { document, order } = await call("GET", `notebooks/${id}`);
+    this.id = id;
+    this.takes.path = this.path;
+    this.manuscript = new Manuscript(document.text, document.marks);
+    this.saving = new Saving(id, this.manuscript, {
+      reported: this.reported,
+      onSaved: () => id === this.id && this.#saved(),
+      onConflict: () => this.#showConflict(true),
+    });
+    Object.assign(this.saving, { revision: document.revision, aside: document.aside });
+    const recovered = !order && this.saving.recover();
+    this.paper.backdrop.windowStart = this.paper.to = this.paper.from = 0;
+    this.paper.show(this.manuscript);
+    this.#showConflict(false);
+    this.say("");
+    this.generating.resume(order);
+    if (recovered) this.edited();
+    this.lookAhead();
+  }
+
+  // Replaces a stretch as one step that can be undone.
+  change(start, end, way) {
+    this.manuscript.replace(start, end, way);
+    this.paper.show(this.manuscript, start + way.text.length);
+    this.edited();
+  }
+
+  rewrite(text) {
+    const { start, end, text: middle } = difference(this.manuscript.text, text);
+    this.change(start, end, { text: middle });
+  }
+
+  edited() {
+    this.say("");
+    this.saving.soon();
+  }
+
+  say(text) {
+    this.find(".state").textContent = text;
+    const { busy } = this.generating;
+    this.find("[data-act=undo]").disabled = busy || !this.manuscript.canUndo;
+    this.find("[data-act=redo]").disabled = busy || !this.manuscript.canRedo;
+  }
+
+  // The server also has the model read the text, so that Generate costs no wait.
+  async lookAhead() {
+    const { id, paper } = this;
+    if (!id || this.generating.busy || !this.root.offsetParent) return;
+    const view = await call("POST", `${this.path}/ahead?at=${this.generating.place}`).catch(
+      () => null,
     );
-    // One copy is this tab's own, through a reload; the other outlives it, but other tabs share it.
-    const unsaved = JSON.stringify({ text: this.box.value, revision: this.#revision });
-    for (const storage of [sessionStorage, localStorage]) storage.setItem(UNSAVED, unsaved);
+    if (id !== this.id) return;
+    this.find(".count").textContent = view
+      ? `${number(view.tokens)} / ${number(view.window)} tokens`
+      : "";
+    this.generating.canFill = view?.can_fill;
+    paper.backdrop.windowStart = view?.start ?? 0;
+    paper.paint();
   }
 
-  // Saves go one at a time, since each names the revision that the last one made.
-  #send(method, path) {
-    clearTimeout(this.#timer);
-    const save = async () => {
-      const text = this.box.value;
-      try {
-        this.#revision = await call(method, path, { text, revision: this.#revision });
-      } catch (error) {
-        this.find(".conflict").hidden = error.status !== 409;
-        throw error;
-      }
-      this.find(".conflict").hidden = true;
-      if (text !== this.box.value) return;
-      forgetUnsaved(text);
-      this.find(".state").textContent = "Saved";
-    };
-    this.#saving = this.#saving.then(save, save);
-    return this.#saving;
+  #saved() {
+    this.#showConflict(false);
+    if (!this.generating.busy) this.say("Saved");
+    this.list.refresh();
+    this.lookAhead();
   }
 
-  async #generate() {
-    this.box.readOnly = true;
-    try {
-      await this.#send("POST", "notebook/generate");
-    } finally {
-      this.box.readOnly = false;
-    }
-    this.#beforeWriting = this.box.value;
-    this.#showWriting(true);
-    this.box.scrollTop = this.box.scrollHeight;
-    this.#follow();
+  #step(way) {
+    const place = this.generating.busy ? null : this.manuscript[way]();
+    if (place === null) return;
+    this.paper.show(this.manuscript, place);
+    this.edited();
   }
 
-  #follow() {
-    const { box } = this;
-    const start = box.value.length;
-    const update = ({ added, waiting, restart }) => {
-      const atEnd = box.scrollHeight - box.scrollTop - box.clientHeight < 40;
-      box.setRangeText(added, restart ? start : box.value.length, box.value.length);
-      if (atEnd) box.scrollTop = box.scrollHeight;
-      this.find(".state").textContent = waiting ? describeWait(waiting) : "Writing…";
-    };
-    const end = async (last) => {
-      update({ added: "", ...last });
-      this.#showWriting(false);
-      this.find(".state").textContent = ENDINGS[last.reason] ?? "";
-      // What was written but could not be stored stays in view.
-      const stored = await call("GET", "notebook");
-      this.#revision = stored.revision;
-      if (!last.problem) box.value = stored.text;
-      box.focus();
-      refreshStatus({ list: false });
-      if (last.problem) throw new Error(last.problem);
-    };
-    follow("notebook/live", update, this.reported(end));
+  // The other text goes into the earlier versions.
+  async #keepMine() {
+    this.saving.revision = (await call("GET", this.path)).document.revision;
+    this.manuscript.markUnsaved({ head: 0, tail: 0 });
+    await this.saving.now();
   }
 
-  #undo() {
-    this.box.value = this.#beforeWriting;
-    this.#edited();
-    this.box.focus();
+  #showConflict(shown) {
+    this.find(".conflict").hidden = !shown;
   }
-
-  #showWriting(writing) {
-    this.box.readOnly = writing;
-    this.find("[data-act=generate]").hidden = writing;
-    this.find("[data-act=stop]").hidden = !writing;
-    this.find("[data-act=undo]").disabled = writing || this.#beforeWriting === null;
-    if (writing) this.box.focus();
-  }
-}
-
-function forgetUnsaved(text) {
-  sessionStorage.removeItem(UNSAVED);
-  if (JSON.parse(localStorage.getItem(UNSAVED))?.text === text) localStorage.removeItem(UNSAVED);
 }

@@ -18,7 +18,7 @@ export function openReceipt(chatPath, { receipt, created }, runAgain) {
   const facts = factsList({
     Model: receipt.model,
     Written: new Date(created * 1000).toLocaleString(),
-    Settings: receipt.prompt && (settings.join(", ") || "All neutral"),
+    Settings: read && (settings.join(", ") || "All neutral"),
     Seed: receipt.seed?.toString(),
     Speed: written > 1 && `${receipt.tokens_per_second.toFixed(1)} tokens a second`,
     "First token": written && `After ${receipt.first_token_seconds.toFixed(2)} s`,
@@ -31,7 +31,11 @@ export function openReceipt(chatPath, { receipt, created }, runAgain) {
   const prompt = Object.assign(make("pre", ""), { tabIndex: 0 });
   const details = make("details", "", make("summary", "", "The exact prompt"), prompt);
   const again = button("primary", "Run again with these settings");
-  const dialog = openDialog("Receipt", facts, ...(receipt.prompt ? [details, again] : []));
+  const dialog = openDialog(
+    "Receipt",
+    facts,
+    ...[receipt.prompt && details, read && again].filter(Boolean),
+  );
   const fetchPrompt = async () => {
     dialog.classList.add("wide");
     prompt.textContent = await call("GET", `${chatPath}/prompts/${receipt.prompt}`);

@@ -9,7 +9,11 @@ export function call(method, path, body) {
 
 export function upload(path, file, query = {}) {
   const named = new URLSearchParams({ name: file.name, ...query });
-  return ask(`${path}?${named}`, { method: "POST", body: file });
+  return sendBytes(`${path}?${named}`, file);
+}
+
+export function sendBytes(path, body) {
+  return ask(path, { method: "POST", body });
 }
 
 export function download(path) {

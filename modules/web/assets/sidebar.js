@@ -84,7 +84,7 @@ export class Sidebar {
     };
     const remove = async () => {
       await change({ binned: true });
-      tab.composer.discard(id);
+      if (temporary) tab.composer.discard(id);
       if (id === tab.chat) await tab.open(null);
       if (!temporary) tab.offer("The chat is in the bin.", "Undo", () => change({ binned: false }));
     };

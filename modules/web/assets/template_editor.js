@@ -30,7 +30,11 @@ export async function openTemplateEditor(chat, chosen, use) {
     timer = setTimeout(show, 300);
   });
   const saveAndUse = async () => {
-    await call("PUT", "template", { name: name.value.trim(), source: source.value });
+    await call("PUT", "template", {
+      name: name.value.trim(),
+      source: source.value,
+      replace: name.value.trim() === chosen,
+    });
     await use(name.value.trim());
     dialog.close();
   };

@@ -85,6 +85,7 @@ export class Transcript {
       const there = this.list.children[at];
       if (there !== row) this.list.insertBefore(row, there ?? null);
     });
+    this.list.dispatchEvent(new Event("drawn", { bubbles: true }));
     if (!focused.isConnected) refocus(rows[place], focused.dataset.act);
     this.more.hidden = !earlier;
     this.more.textContent = `${number(earlier)} earlier messages`;

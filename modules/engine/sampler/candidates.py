@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from .backend import Logits
+from ..backend import Logits
 
 Indices = NDArray[np.intp]
 
@@ -17,14 +17,38 @@ _ROWS = 32
 
 @dataclass(slots=True)
 class Candidates:
+    """While it `is_whole`, a token's place is its id."""
+
     ids: Indices
     logits: Logits
+    is_whole: bool = False
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def keep(self, chosen: Indices) -> Self:
         return type(self)(self.ids[chosen], self.logits[chosen])
+
+    def above(self, logit: float) -> Self:
+        return self.keep((self.logits >= logit).nonzero()[0])
+
+    def finite(self) -> Self:
+        return (
+            self if self.logits.min() > -math.inf else self.above(float(np.finfo(np.float32).min))
+        )
+
+    def likelier_than(self, probability: float) -> Self:
+        """The likeliest always stays."""
+        odds = self.probabilities()
+        return self.keep((odds >= min(probability, odds.max())).nonzero()[0])
+
+    def find(self, tokens: NDArray[np.int64]) -> tuple[Indices, Indices]:
+        """The places of those of some sorted, distinct tokens that are here, and which they are."""
+        if self.is_whole:
+            which = np.arange(tokens.searchsorted(len(self)))
+            return tokens[which], which
+        places = np.isin(self.ids, tokens).nonzero()[0]
+        return places, tokens.searchsorted(self.ids[places])
 
     def peak(self) -> float:
         return float(self.logits[self.logits.argmax()])  # On a few values, much faster than max().
@@ -33,6 +57,16 @@ class Candidates:
         """Probabilities, but for a common factor."""
         weights: Logits = np.exp(self.logits - self.peak())
         return weights
+
+    def probabilities(self) -> Logits:
+        weights = self.weights()
+        odds: Logits = weights / weights.sum()
+        return odds
+
+    def entropy(self) -> float:
+        odds = self.probabilities()
+        odds = odds[odds > 0]
+        return max(0.0, float(-(odds * np.log(odds)).sum()))
 
     def draw(self, uniform: float) -> int:
         """The token that a number from [0, 1) lands on. Blocks spare a long running sum."""

@@ -1,0 +1,106 @@
+"""What the sampler costs, and whether schemas and banned phrases hold over many replies."""
+
+import json
+import time
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field
+
+from modules.core.events import Event, Finished, Text
+from modules.core.models import Vocabulary
+from modules.core.requests import Message, Role
+from modules.core.sampling import Sampling
+from modules.engine.sampler.chain import Sampler
+from modules.services.loaded import LoadedModel
+
+from .inputs import SAMPLER, model_folder, model_gguf
+from .rounds import choose_rows, report, take_turns
+from .transformers_speed import load_ours, scratch_host
+
+_SIZE = 128_256
+_PENALTIES = {"dry_multiplier": 0.8, "repetition_penalty": 1.1, "frequency_penalty": 0.1}
+
+
+class Pet(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+    id: str = Field(max_length=3)
+    age: int = Field(ge=0, le=30)
+
+
+class Home(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+    pets: list[Pet] = Field(min_length=1, max_length=1)
+
+
+def chain() -> None:
+    dice = np.random.default_rng(0)
+    rows = dice.normal(0, 3, (8, _SIZE)).astype(np.float32)
+    vocabulary = Vocabulary(_SIZE, (), (), frozenset(), "", "", (), False)
+
+    def cost(length: int, **settings: Any) -> Callable[[int], float]:
+        sampler = Sampler(Sampling().changed(SAMPLER | settings), vocabulary, lambda _: b"a")
+        history = np.minimum(dice.zipf(1.2, length), _SIZE - 1).tolist()
+
+        def milliseconds(number: int) -> float:
+            row, start = rows[number % len(rows)].copy(), time.perf_counter()
+            sampler.draw(sampler.candidates(row, history))
+            return 1000 * (time.perf_counter() - start)
+
+        return milliseconds
+
+    report("Milliseconds a token", take_turns({"the default chain": cost(1000)}, 500))
+    lengths = {f"after {length:,} tokens": cost(length, **_PENALTIES) for length in (100_000, 2000)}
+    report("The same with DRY and two penalties", take_turns(lengths, 500))
+
+
+def schema_speed() -> None:
+    model = load_ours(scratch_host(), model_gguf(), ctx_size=2048, no_drafts=True)
+    story = {"type": "object", "properties": {"title": {"type": "string"}}, "required": ["title"]}
+    schema = json.dumps({"type": "array", "items": story, "minItems": 50})
+
+    def speed(settings: dict[str, Any], number: int) -> float:
+        sampling = Sampling().changed(SAMPLER | settings | {"seed": number, "max_new_tokens": 48})
+        *_, end = model.answer([Message(Role.USER, "List some stories, as JSON.")], sampling)
+        assert isinstance(end, Finished)
+        return end.tokens_per_second
+
+    ways: dict[str, Any] = {"schema": {"json_schema": schema}, "free": {"ban_eos_token": True}}
+    report("Tokens a second", take_turns({k: partial(speed, v) for k, v in ways.items()}, 9))
+
+
+def replies(model: LoadedModel, question: str, count: int, **settings: Any) -> list[str]:
+    def text(events: Iterable[Event]) -> str:
+        return "".join(event.text for event in events if isinstance(event, Text))
+
+    texts: list[str] = []
+    for first in range(0, count, model.info.slots):
+        seeds, asked = (
+            range(count)[first : first + model.info.slots],
+            [Message(Role.USER, question)],
+        )
+        texts += map(text, [model.answer(asked, Sampling(seed=n, **settings)) for n in seeds])
+    return texts
+
+
+def holding() -> None:
+    host = scratch_host()
+    for path in (model_gguf(), model_folder()):
+        model = load_ours(host, path, ctx_size=4096, parallel=50)
+        texts = replies(model, "My pet?", 100, json_schema=json.dumps(Home.model_json_schema()))
+        print(
+            f"{model.loader}: {len([Home.model_validate_json(t) for t in texts])} of 100 are valid"
+        )
+        for banned in ([], ["paris"]):
+            texts = replies(
+                model, "Capital of France?", 50, max_new_tokens=8, banned_strings=banned
+            )
+            print(
+                f"  with {banned} banned, {sum('paris' in t.lower() for t in texts)} of 50 say Paris"
+            )
+
+
+if __name__ == "__main__":
+    choose_rows(chain=chain, schema=schema_speed, holding=holding)

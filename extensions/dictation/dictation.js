@@ -1,0 +1,25 @@
+// One press starts to record, and the next puts the words in the box.
+
+let recorder = null;
+
+inglenook.addComposerButton("Dictate", "microphone", async (button) => {
+  if (recorder) return recorder.stop();
+  if (!navigator.mediaDevices) throw new Error("A microphone works only on localhost or HTTPS.");
+  const microphone = await navigator.mediaDevices.getUserMedia({ audio: true });
+  recorder = new MediaRecorder(microphone);
+  const recorded = new Promise((resolve) => recorder.addEventListener("dataavailable", resolve));
+  recorder.start();
+  button.ariaPressed = "true";
+  const { data } = await recorded;
+  for (const track of microphone.getTracks()) track.stop();
+  recorder = null;
+  button.ariaPressed = "false";
+  button.disabled = true;
+  try {
+    const whisperRate = new OfflineAudioContext(1, 1, 16000);
+    const sound = await whisperRate.decodeAudioData(await data.arrayBuffer());
+    inglenook.type(await inglenook.send(sound.getChannelData(0)));
+  } finally {
+    button.disabled = false;
+  }
+});

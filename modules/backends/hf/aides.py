@@ -1,0 +1,71 @@
+"""The models that write no replies: sentence embeddings and speech to text."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from transformers import AutoModel, AutoModelForSpeechSeq2Seq, AutoProcessor, AutoTokenizer
+
+from ...engine.backend import Performer
+from .weights import explained
+
+_BATCH = 16
+_SAMPLES_A_SECOND = 16_000
+
+
+def embedder(path: Path) -> Performer:
+    """It pools as the folder's sentence-transformers files say. They are small, so on the CPU."""
+    with explained(path):
+        tokenizer = AutoTokenizer.from_pretrained(path)
+        model = AutoModel.from_pretrained(path, dtype=torch.float32).requires_grad_(False)
+    pooling = _settings(path / "1_Pooling" / "config.json")
+    longest = _settings(path / "sentence_bert_config.json").get("max_seq_length") or min(
+        tokenizer.model_max_length, getattr(model.config, "max_position_embeddings", 512)
+    )
+
+    def embed(inputs: Sequence[bytes]) -> tuple[tuple[bytes, ...], int]:
+        rows, count = [], 0
+        for at in range(0, len(inputs), _BATCH):
+            texts = [each.decode() for each in inputs[at : at + _BATCH]]
+            batch = tokenizer(
+                texts, padding=True, truncation=True, max_length=longest, return_tensors="pt"
+            )
+            for states, mask in zip(model(**batch)[0], batch["attention_mask"], strict=True):
+                states = states[mask.bool()]
+                if pooling.get("pooling_mode_cls_token"):
+                    states = states[:1]
+                elif pooling.get("pooling_mode_lasttoken"):
+                    states = states[-1:]
+                rows.append(torch.nn.functional.normalize(states.mean(0), dim=0).numpy().tobytes())
+                count += int(mask.sum())
+        return tuple(rows), count
+
+    return embed
+
+
+def transcriber(path: Path) -> Performer:
+    with explained(path):
+        processor = AutoProcessor.from_pretrained(path)
+        model = AutoModelForSpeechSeq2Seq.from_pretrained(path, dtype=torch.float32)
+
+    def words(sound: bytes) -> bytes:
+        samples = np.frombuffer(sound, np.float32)
+        is_long = len(samples) > 30 * _SAMPLES_A_SECOND
+        features = processor(
+            samples,
+            sampling_rate=_SAMPLES_A_SECOND,
+            return_tensors="pt",
+            return_attention_mask=True,
+            **({"truncation": False, "padding": "longest"} if is_long else {}),
+        )
+        (tokens,) = model.generate(**features, return_timestamps=is_long)
+        return str(processor.decode(tokens, skip_special_tokens=True)).strip().encode()
+
+    return lambda inputs: (tuple(map(words, inputs)), 0)
+
+
+def _settings(path: Path) -> dict[str, Any]:
+    return dict(json.loads(path.read_bytes())) if path.exists() else {}

@@ -1,0 +1,49 @@
+"""Sentence embeddings from a GGUF file."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import llama_cpp
+import numpy as np
+
+from ...core.errors import LoadError
+from ...engine.backend import Chunk, Performer
+from .log import NativeLog
+from .runner import LlamaRunner
+from .tokenizer import LlamaTokenizer
+
+_LONGEST = 2048
+
+
+def embedder(path: Path) -> Performer:
+    log = NativeLog()
+    llama_cpp.llama_backend_init()
+    options = llama_cpp.llama_model_default_params()
+    options.n_gpu_layers = 0  # The plan has given the GPU's memory to the chat model.
+    model = llama_cpp.llama_model_load_from_file(os.fsencode(path), options)
+    if not model:
+        raise LoadError(f"llama.cpp could not load {path.name}: {log.cause()}.")
+    params = llama_cpp.llama_context_default_params()
+    longest = min(_LONGEST, llama_cpp.llama_model_n_ctx_train(model))
+    params.n_ctx = params.n_batch = params.n_ubatch = longest
+    params.embeddings = True
+    context = llama_cpp.llama_init_from_model(model, params)
+    if not context or llama_cpp.llama_pooling_type(context) == llama_cpp.LLAMA_POOLING_TYPE_NONE:
+        raise LoadError(f"{path.name} is not an embedding model: it says nothing of pooling.")
+    tokenizer, runner = LlamaTokenizer(model), LlamaRunner(model, context, log, all_on_gpu=False)
+    width = llama_cpp.llama_model_n_embd(model)
+
+    def embed(inputs: Sequence[bytes]) -> tuple[tuple[bytes, ...], int]:
+        rows, count = [], 0
+        for text in inputs:
+            tokens = tokenizer.encode(text.decode(), literal=True, framed=True)
+            tokens = tokens[:-1][: longest - 1] + tokens[-1:]
+            llama_cpp.llama_memory_clear(llama_cpp.llama_get_memory(context), False)
+            runner.process(llama_cpp.LLAMA_PROCESS_TYPE_DECODE, [Chunk(0, 0, tokens, len(tokens))])
+            row = np.array(llama_cpp.llama_get_embeddings_seq(context, 0)[:width], np.float32)
+            rows.append((row / np.linalg.norm(row)).tobytes())
+            count += len(tokens)
+        return tuple(rows), count
+
+    return embed

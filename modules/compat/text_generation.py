@@ -1,0 +1,56 @@
+"""`modules.text_generation`: tokens and raw text, from the model that is loaded."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from ..core.events import Text
+from ..core.requests import Span
+from ..plugins.interface import State
+from ..plugins.webui_state import from_dict
+from . import app, finder
+
+
+def encode(text: str, add_special_tokens: bool = True, add_bos_token: bool = True, **_: Any) -> Any:
+    framed = add_special_tokens and add_bos_token
+    if tokenizer := finder().natives.get("tokenizer"):
+        return tokenizer.encode(text, add_special_tokens=framed, return_tensors="pt")
+    model = app().models.ready()
+    return np.array([model.prompts.text(text) if framed else model.engine.tokenize([Span(text)])])
+
+
+def decode(ids: Iterable[int], skip_special_tokens: bool = True) -> str:
+    if tokenizer := finder().natives.get("tokenizer"):
+        return str(tokenizer.decode(ids, skip_special_tokens=skip_special_tokens))
+    tokens = tuple(np.ravel(np.array(ids)).tolist())
+    return app().models.ready().spell(tokens, with_control=not skip_special_tokens)
+
+
+def get_encoded_length(text: str) -> int:
+    return len(encode(text)[0])
+
+
+def state_from(given: Mapping[str, Any]) -> State:
+    return from_dict(given, State(app().choices.current, app().models.ready().info.window))
+
+
+def generate_reply(
+    question: str, state: Mapping[str, Any], stopping_strings: Iterable[str] | None = None, **_: Any
+) -> Iterator[str]:
+    """No extension's hooks run for it, or one that calls it would call itself."""
+    sampling = state_from(state).sampling
+    sampling = sampling.changed({"stop": (*sampling.stop, *(stopping_strings or ()))})
+    text = ""
+    with app().models.ready().complete(question, sampling) as stream:
+        for event in stream:
+            if isinstance(event, Text):
+                yield (text := text + event.text)
+
+
+def generate_reply_custom(question: str, _original: str, *rest: Any, **named: Any) -> Iterator[str]:
+    """Older scripts pass a seed before the state."""
+    return generate_reply(question, *rest[bool(rest) and isinstance(rest[0], int) :][:2], **named)
+
+
+generate_reply_HF = generate_reply_custom  # noqa: N816

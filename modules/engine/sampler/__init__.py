@@ -1,0 +1,1 @@
+"""The one sampler. A setting is a field of Sampling and a function in here."""

@@ -1,0 +1,1 @@
+"""Extensions: our interface for them, text-generation-webui's, and running their hooks."""

@@ -1,0 +1,143 @@
+"""What an extension is written against. This module is public: later releases keep it working.
+
+Put a subclass of Extension in extensions/NAME/script.py, and override the hooks that you need.
+The first line of the script's docstring describes it in the Extensions tab.
+"""
+
+import inspect
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field, TypeAdapter, validate_call
+
+from ..core.chat_setup import Mode
+from ..core.requests import Message, Role, Tokens
+from ..core.sampling import Sampling
+from ..core.settings import Multiline, Settings
+from ..core.tools import Tool
+
+__all__ = ["App", "Extension", "Field", "Message", "Multiline", "Role", "Settings", "State"]
+
+
+@dataclass(frozen=True)
+class State:
+    """One reply in the making. `messages` is empty in the notebook.
+
+    `system` is the whole system prompt. `notes` lasts for the reply, and is yours to write to.
+    """
+
+    sampling: Sampling
+    window: int
+    is_chat: bool = False
+    messages: tuple[Message, ...] = ()
+    system: str = ""
+    mode: Mode = "instruct"
+    user: str = "You"
+    character: str = "Assistant"
+    notes: dict[str, Any] = field(default_factory=dict)
+
+
+class App(Protocol):
+    """What Inglenook does for an extension. A `model` is a folder, or a repository to fetch."""
+
+    @property
+    def folder(self) -> Path:
+        """A place for the extension's own files."""
+
+    def embed(self, texts: Sequence[str], model: str) -> NDArray[np.float32]:
+        """A row of length 1 for each text."""
+
+    def transcribe(self, samples: NDArray[np.float32], model: str) -> str:
+        """The words in mono sound of 16,000 samples a second."""
+
+    def read_document(self, path: Path) -> str:
+        """The text of a text file, PDF or DOCX."""
+
+
+class Extension:
+    """The hooks are in the order in which they run. One that raises is named, and skipped."""
+
+    title = ""
+    # Declare a subclass here, and the Extensions tab gets a form for it.
+    options: Any = Settings()
+    app: App
+
+    def setup(self) -> None:
+        """Once, when it is turned on, with `app` and `options` set."""
+
+    def history(self, messages: Sequence[Message]) -> Sequence[Message]:
+        """What the model sees of the chat. What is stored does not change."""
+        return messages
+
+    def state(self, state: State) -> State:
+        return state
+
+    def chat_input(self, text: str, visible: str, state: State) -> tuple[str, str]:
+        """A new message, as the model reads it and as the page shows it."""
+        return text, visible
+
+    def input(self, text: str, state: State) -> str:
+        """A new message, or the notebook's prompt, as the model reads it."""
+        return text
+
+    def prompt(self, state: State) -> str | None:
+        """The whole prompt of a chat, in place of the template's."""
+        return None
+
+    def prefix(self, prefix: str, state: State) -> str:
+        """The `Name:` that a reply begins with, in the chat and chat-instruct modes."""
+        return prefix
+
+    def tools(self) -> Sequence[Callable[..., object]]:
+        """Functions that the model may call. It is told their names, types and docstrings."""
+        return ()
+
+    def reply(self, prompt: str, state: State) -> Iterator[str] | None:
+        """Write the reply in place of the model. Yield all of it so far, each time."""
+        return None
+
+    def tokens(self, tokens: Tokens, state: State) -> Sequence[int]:
+        """The prompt's token ids. This runs in the model's process, which has no `app`."""
+        return tokens
+
+    def logits(self, logits: NDArray[np.float32], tokens: Sequence[int], state: State) -> None:
+        """Change the scores for the next token in place. This runs there too."""
+
+    def output(self, text: str, state: State) -> str:
+        """The finished reply: in a chat as it is shown, escaped, and able to take some HTML."""
+        return text
+
+    def count_tokens(self, text: str) -> int | None:
+        """For the count that the page shows."""
+        return None
+
+    def css(self) -> str:
+        return ""
+
+    def js(self) -> str:
+        """It runs in the page, with `inglenook` in scope."""
+        return ""
+
+    def receive(self, data: bytes) -> str:
+        """Answer what `js` has sent with `inglenook.send`."""
+        raise NotImplementedError("it takes nothing from the page")
+
+    def ui(self) -> None:
+        """Build Gradio components. This runs only at the start."""
+
+    def has(self, hook: str) -> bool:
+        return getattr(type(self), hook) is not getattr(Extension, hook)
+
+
+def describe_tool(function: Callable[..., object]) -> Tool:
+    signature: Any = function
+    schema = TypeAdapter(signature).json_schema()
+    return Tool(function.__name__, inspect.getdoc(function) or "", schema)
+
+
+def run_tool(function: Callable[..., object], arguments: dict[str, Any]) -> str:
+    return str(validate_call(function)(**arguments))

@@ -1,0 +1,83 @@
+"""A State as text-generation-webui's extensions know it: a dict, with a history of pairs."""
+
+import html
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from ..core.requests import Message, Role
+from ..core.sampling import Sampling
+from ..core.sampling_names import IDLE_VALUES
+from .interface import State
+
+_GREETING = "<|BEGIN-VISIBLE-CHAT|>"
+_RENAMED = {"mode": "mode", "name1": "user", "name2": "character", "context": "system"}
+_FIXED = {"do_sample": True, "stream": True, "auto_max_new_tokens": False, "user_bio": ""}
+
+
+def as_history(messages: Sequence[Message]) -> dict[str, Any]:
+    """Without the message that is being answered."""
+    rows: list[list[str]] = []
+    for message in _answered(messages):
+        if message.role is not Role.ASSISTANT:
+            rows.append([message.text, ""])
+        elif rows and not rows[-1][1]:
+            rows[-1][1] = message.text
+        else:
+            rows.append(["" if rows else _GREETING, message.text])
+    visible = [[html.escape(cell.replace(_GREETING, "")) for cell in row] for row in rows]
+    return {"internal": rows, "visible": visible, "metadata": {}}
+
+
+def from_history(history: Mapping[str, Any], old: Sequence[Message]) -> tuple[Message, ...]:
+    """Unless the text has changed, the old messages stay, with their pins and pictures."""
+    if history["internal"] == as_history(old)["internal"]:
+        return tuple(old)
+    said = (
+        Message(role, text)
+        for row in history["internal"]
+        for role, text in zip((Role.USER, Role.ASSISTANT), row, strict=False)
+        if text and text != _GREETING
+    )
+    return *said, *old[len(_answered(old)) :]
+
+
+def user_input(state: State) -> str:
+    return "".join(each.text for each in state.messages[len(_answered(state.messages)) :])
+
+
+def as_dict(state: State) -> dict[str, Any]:
+    greeting = [each.text for each in state.messages[:1] if each.role is Role.ASSISTANT]
+    return {
+        **IDLE_VALUES,
+        **_FIXED,
+        **state.notes,
+        **state.sampling.model_dump(mode="json"),
+        **{theirs: getattr(state, ours) for theirs, ours in _RENAMED.items()},
+        "max_new_tokens": state.sampling.max_new_tokens or state.window // 4,
+        "history": as_history(state.messages),
+        "greeting": "".join(greeting),
+        "character_menu": state.character,
+        "custom_system_message": state.system,
+        "truncation_length": state.window,
+    }
+
+
+def from_dict(given: Mapping[str, Any], old: State) -> State:
+    before = as_dict(old)
+    changed = {key: value for key, value in given.items() if value != before.get(key, ...)}
+    sampling = {key: changed.pop(key) for key in Sampling.model_fields if key in changed}
+    if changed.pop("do_sample", True) is False:
+        sampling["temperature"] = 0
+    if "custom_system_message" in changed:
+        changed["context"] = changed.pop("custom_system_message")
+    renamed: dict[str, Any] = {
+        ours: str(changed.pop(theirs)) for theirs, ours in _RENAMED.items() if theirs in changed
+    }
+    messages = from_history(changed.pop("history", before["history"]), old.messages)
+    old.notes.update(changed)
+    return replace(old, sampling=old.sampling.changed(sampling), messages=messages, **renamed)
+
+
+def _answered(messages: Sequence[Message]) -> Sequence[Message]:
+    return messages[:-1] if messages and messages[-1].role is Role.USER else messages

@@ -1,0 +1,125 @@
+"""Finding the tool calls in a reply, in any of the ways that models write them."""
+
+import contextlib
+import json
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from ..core.errors import InglenookError
+from ..core.events import Called, Event, Finished, Text
+from ..core.text import start_of_open_match
+from ..core.tools import Call, Tool
+
+_OPENERS = (
+    *("<tool_call>", "<function=", "[TOOL_CALLS]", "<|python_tag|>", "<|tool_call>"),
+    *("<｜tool▁calls▁begin｜>", "<|start|>assistant", "<|channel|>commentary", " to=functions."),
+)
+_GEMMA_QUOTE = '<|"|>'
+# Those of these that are control tokens must be made to show in the text.
+SIGNS = (
+    *_OPENERS,
+    *("</tool_call>", "<tool_call|>", _GEMMA_QUOTE, "[ARGS]", "<|message|>", "<｜tool▁sep｜>"),
+    *("<arg_key>", "</arg_key>", "<arg_value>", "</arg_value>", "<parameter=", "</parameter>"),
+)
+_BARE = re.compile(r'\s*(?:```(?:json)?\s*)?(?:\[\s*)?\{\s*"(?:name|type)"')
+_MAY_BECOME_BARE = re.compile(r'[\s`json\[]*(?:\{\s*(?:"\w{0,4})?)?')
+_NAME = r"([\w.-]{1,128})"
+# Each is a name, and then JSON: gpt-oss, DeepSeek, and the later Mistral models.
+_NAME_THEN_JSON = re.compile(
+    rf"to=functions\.{_NAME}[^{{]{{0,80}}|<｜tool▁sep｜>{_NAME}\s*```json\s*|{_NAME}\[ARGS\]"
+)
+# Each is a name, and then tagged arguments: Qwen3-Coder, and GLM.
+_TAGGED = (
+    (rf"<function={_NAME}>(.*?)</function>", r"<parameter=([^>]+)>\n?(.*?)\n?</parameter>"),
+    (
+        rf"<tool_call>{_NAME}(.*?)</tool_call>",
+        r"<arg_key>(.*?)</arg_key>\s*<arg_value>(.*?)</arg_value>",
+    ),
+)
+_DECODER = json.JSONDecoder(strict=False)
+
+
+class CallSieve:
+    """Text is held from where a call may begin. If none is found there, it is text after all."""
+
+    def __init__(self, tools: Sequence[Tool], *, only_one: bool = False) -> None:
+        self._tools = tools
+        self._only_one = only_one
+        self._held = ""
+        self._spoke = False
+        self._calling = False
+
+    def __call__(self, item: Event | InglenookError) -> Iterator[Event | InglenookError]:
+        if isinstance(item, Text):
+            self._held += item.text
+            if safe := 0 if self._calling else self._safe_length():
+                yield Text(self._held[:safe])
+                self._held, self._spoke = self._held[safe:], True
+            return
+        if isinstance(item, Finished | InglenookError):
+            calls = parse_calls(self._held, self._tools) if self._calling else []
+            yield from map(Called, calls[: 1 if self._only_one else None])
+            if self._held and not calls:
+                yield Text(self._held)
+        yield item
+
+    def _safe_length(self) -> int:
+        text = self._held
+        if not self._spoke and (_BARE.match(text) or _MAY_BECOME_BARE.fullmatch(text)):
+            self._calling = bool(_BARE.match(text))
+            return 0
+        found = [at for opener in _OPENERS if (at := text.find(opener)) >= 0]
+        self._calling = bool(found)
+        end = min(found or [start_of_open_match(text, opener) for opener in _OPENERS])
+        return len(text[:end].rstrip())
+
+
+def parse_calls(text: str, tools: Sequence[Tool]) -> list[Call]:
+    known = {tool.name: tool for tool in tools}
+    for found in (_as_json(text), _named(text), _gemma(text), _tagged(text, known)):
+        with contextlib.suppress(ValueError, RecursionError):
+            calls = [Call(n, given) for n, given in found if n in known and isinstance(given, dict)]
+            if calls:
+                return calls
+    return []
+
+
+def _as_json(text: str) -> Iterator[tuple[str, Any]]:
+    at = 0
+    while start := re.compile(r'\{\s*"').search(text, at):
+        value, at = _DECODER.raw_decode(text, start.start())
+        if {"arguments", "parameters"} & set(value) or set(value) == {"name"}:
+            given = value.get("arguments", value.get("parameters")) or {}
+            yield str(value.get("name")), json.loads(given) if isinstance(given, str) else given
+
+
+def _named(text: str) -> Iterator[tuple[str, Any]]:
+    for head in _NAME_THEN_JSON.finditer(text):
+        yield next(filter(None, head.groups())), _DECODER.raw_decode(text, head.end())[0]
+
+
+def _gemma(text: str) -> Iterator[tuple[str, Any]]:
+    """It is JSON, but for bare keys and a quotation mark of its own."""
+    for name, body in re.findall(rf"call:{_NAME}(\{{.*?\}})<tool_call\|>", text, re.DOTALL):
+        parts = (
+            json.dumps(part) if at % 2 else re.sub(r"([\w-]+):", r'"\1":', part)
+            for at, part in enumerate(body.split(_GEMMA_QUOTE))
+        )
+        yield name, json.loads("".join(parts))
+
+
+def _tagged(text: str, tools: dict[str, Tool]) -> Iterator[tuple[str, Any]]:
+    for call, argument in _TAGGED:
+        for name, body in re.findall(call, text, re.DOTALL):
+            if name in tools:
+                pairs = re.findall(argument, body, re.DOTALL)
+                yield name, {key: _typed(value, tools[name], key) for key, value in pairs}
+
+
+def _typed(value: str, tool: Tool, key: str) -> object:
+    """Here a string has no quotes, so only the schema can tell 12 from "12"."""
+    with contextlib.suppress(ValueError, AttributeError):
+        if "string" not in str(tool.parameters.get("properties", {}).get(key, {}).get("type")):
+            return json.loads({"True": "true", "False": "false", "None": "null"}.get(value, value))
+    return value

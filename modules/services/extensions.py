@@ -1,0 +1,129 @@
+"""Which extensions are on, with which options, and what went wrong with any of them."""
+
+import logging
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..core.errors import InputError, NotFoundError
+from ..core.events import Fault
+from ..core.paths import Paths
+from ..plugins.hooks import Hooks, explained
+from ..plugins.interface import Extension
+from ..plugins.loading import SCRIPT, load_extension
+from ..prompts.documents import read_document
+from ..store.preferences import PreferenceStore
+from .aides import Aides
+
+_TURNED_ON = "extensions"
+
+
+@dataclass(frozen=True)
+class _App:
+    folder: Path
+    _aides: Aides
+
+    def embed(self, texts: Sequence[str], model: str) -> NDArray[np.float32]:
+        return self._aides.embed(texts, model)[0]
+
+    def transcribe(self, samples: NDArray[np.float32], model: str) -> str:
+        return self._aides.transcribe(samples, model)
+
+    def read_document(self, path: Path) -> str:
+        return read_document(path.read_bytes(), path.name)
+
+
+class ExtensionService:
+    """`inherited` is from settings.yaml. `whole_app` is only for the compatibility layer."""
+
+    def __init__(
+        self,
+        paths: Paths,
+        preferences: PreferenceStore,
+        aides: Aides,
+        inherited: Mapping[str, Any],
+        whole_app: object,
+    ) -> None:
+        self.running: dict[str, Extension] = {}
+        self.problems: dict[str, str] = {}
+        self.inherited = dict(inherited)
+        self._paths = paths
+        self._preferences = preferences
+        self._aides = aides
+        self._whole_app = whole_app
+        self._lock = threading.Lock()
+
+    def folders(self) -> dict[str, Path]:
+        scripts = (
+            s for home in self._paths.extension_folders for s in home.glob(f"[!.]*/{SCRIPT}")
+        )
+        return dict(sorted({script.parent.name: script.parent for script in scripts}.items()))
+
+    def start(self, flagged: Sequence[str], inherited: Sequence[str]) -> list[str]:
+        """Returns remarks on those that did not start."""
+        names = dict.fromkeys([*flagged, *self._preferences.get(_TURNED_ON, inherited)])
+        for name in names:
+            self._load(name)
+        return [
+            f"The extension {n} is off. {self.problems[n]}" for n in names if n in self.problems
+        ]
+
+    def switch(self, name: str, on: bool) -> None:
+        with self._lock:
+            self.problems.pop(name, None)
+            self.running = {other: each for other, each in self.running.items() if other != name}
+            if on:
+                self._load(name)
+            self._preferences.set(_TURNED_ON, list(self.running))
+
+    def change(self, name: str, values: Mapping[str, Any]) -> None:
+        extension = self.get(name)
+        options = extension.options.changed(values)
+        self._preferences.update(
+            f"extension:{name}", options.model_dump(mode="json", include=set(values))
+        )
+        extension.options = options
+
+    def get(self, name: str) -> Extension:
+        if name not in self.running:
+            raise NotFoundError(f"The extension {name} is off. Turn it on in the Extensions tab.")
+        return self.running[name]
+
+    def hooks(self) -> Hooks:
+        return Hooks(self.running, self._note)
+
+    def receive(self, name: str, data: bytes) -> str:
+        hooks, extension = self.hooks(), self.get(name)
+        with hooks.guarded(name, "receive"):
+            return str(extension.receive(data))
+        raise InputError(hooks.faults[0])
+
+    def _note(self, fault: Fault) -> None:
+        self.problems[fault.extension] = fault.message
+
+    def _load(self, name: str) -> None:
+        if not (folder := self.folders().get(name)):
+            self.problems[name] = (
+                f"There is no {self._paths.extension_folders[-1] / name / SCRIPT}."
+            )
+            return
+        prefix = f"{name.lower()}-"
+        values = {
+            k.removeprefix(prefix): v for k, v in self.inherited.items() if k.startswith(prefix)
+        }
+        values |= self._preferences.get(f"extension:{name}", {})
+        try:
+            extension = load_extension(folder, values, services=self._whole_app)
+            extension.app = _App(self._paths.data / "extension-data" / name, self._aides)
+            if extension.has("setup"):
+                extension.setup()
+        except (Exception, SystemExit) as error:
+            logging.getLogger(f"extensions.{name}").debug("It did not load", exc_info=True)
+            self.problems[name] = f"It did not load: {explained(error)}"
+        else:
+            self.running = {**self.running, name: extension}

@@ -1,0 +1,64 @@
+import pytest
+
+from modules.core.events import Called, Text
+from modules.core.requests import Message, Role
+from modules.core.tools import Call, Tool
+from modules.prompts.calls import CallSieve
+from modules.prompts.turn import Turn
+from tests.prompts.test_builder import SILENT, STRICT, builder
+from tests.scripted import TEMPLATE
+from tests.test_callbacks import END
+
+PROPERTIES = {"zip": {"type": "string"}, "days": {"type": "integer"}}
+TOOLS = (Tool("sky", "The weather.", {"type": "object", "properties": PROPERTIES}),)
+CALL = Call("sky", {"zip": "10", "days": 2})
+JSON = '{"zip": "10", "days": 2}'
+WRITTEN = {
+    "Hermes": f'<tool_call>\n{{"name": "sky", "arguments": {JSON}}}\n</tool_call>',
+    "Llama": f'<|python_tag|>{{"name": "sky", "parameters": {JSON}}}',
+    "Nemo": f'[TOOL_CALLS][{{"name": "sky", "arguments": {JSON}, "id": "123456789"}}]',
+    "Mistral": f"[TOOL_CALLS]sky[ARGS]{JSON}",
+    "DeepSeek": f"<｜tool▁calls▁begin｜>function<｜tool▁sep｜>sky\n```json\n{JSON}\n```",
+    "gpt-oss": f"<|start|>assistant<|channel|>commentary to=functions.sky json<|message|>{JSON}",
+    "Gemma": '<|tool_call>call:sky{days:2,zip:<|"|>10<|"|>}<tool_call|>',
+    "Qwen3-Coder": "<tool_call>\n<function=sky>\n<parameter=zip>\n10\n</parameter>\n"
+    "<parameter=days>\n2\n</parameter>\n</function>\n</tool_call>",
+    "GLM": "<tool_call>sky\n<arg_key>zip</arg_key>\n<arg_value>10</arg_value>\n"
+    "<arg_key>days</arg_key>\n<arg_value>2</arg_value>\n</tool_call>",
+}
+NATIVE = """{{ tools | tojson }}{% for m in messages %}[{{ m.role }} {{ m.content }}\
+{{ m.tool_call_id }}{% for c in m.tool_calls %}\
+{{ c.id }}{{ c.function | tojson }}{% endfor %}]{% endfor %}"""
+
+
+def sifted(pieces):
+    sieve = CallSieve(TOOLS)
+    events = [event for item in (*map(Text, pieces), END) for event in sieve(item)]
+    text = "".join(event.text for event in events if isinstance(event, Text))
+    return text, [event.call for event in events if isinstance(event, Called)]
+
+
+@pytest.mark.parametrize("call", WRITTEN.values(), ids=WRITTEN)
+def test_calls_are_found_whole_streamed_and_in_parallel(call):
+    text = f"Let me look.\n{call}\n{call}"
+    assert sifted([text]) == sifted(text) == ("Let me look.", [CALL, CALL])
+
+
+@pytest.mark.parametrize(
+    "text", ['{"name": "Ann"} it is', "<tool_call>{oops", "[1] a <tool ", "json"]
+)
+def test_what_is_no_call_is_text_after_all(text):
+    assert sifted(text) == (text, [])
+    assert sifted(f' {{"name": "sky", "parameters": {JSON}}}') == ("", [CALL])
+
+
+@pytest.mark.parametrize("template", [NATIVE, TEMPLATE, STRICT, SILENT, None])
+def test_tools_calls_and_results_reach_any_prompt(template):
+    messages = [
+        Message(Role.USER, "Rain?"),
+        Message(Role.ASSISTANT, "", calls=(CALL,)),
+        Message(Role.TOOL, "Sleet", calls=(CALL,)),
+    ]
+    text = builder(template).write(messages, Turn(tools=TOOLS)).text
+    assert all(part in text for part in ("The weather.", "Rain?", JSON, "Sleet"))
+    assert ("<tool_response>" in text) == (template != NATIVE)

@@ -1,0 +1,209 @@
+"""Extensions of both kinds. The scripts here use only what text-generation-webui documents."""
+
+import html
+import textwrap
+from contextlib import closing
+
+import pytest
+
+from modules.core.load_options import LoadOptions
+from modules.core.paths import Paths
+from modules.services.app import Flags, Services
+from modules.services.continuing import Order
+from modules.services.notebook import Edit
+from tests import real_models, scripted
+from tests.running import wait_until
+from tests.services.test_chat import finished, stored
+
+EVERY_HOOK = """
+from modules import chat, shared
+from modules.logging_colors import logger
+from modules.text_generation import decode, encode, get_encoded_length
+from modules.utils import gradio
+
+params = {"display_name": "All", "Mark": "?"}
+calls = []
+
+def setup():
+    logger.debug("Starting with %s", shared.args.no_such_flag)
+    calls.append("setup " + params["Mark"])
+
+def history_modifier(history):
+    calls.append("history")
+    history["internal"].insert(0, ["Earlier", "Quite"])
+    return history
+
+def state_modifier(state):
+    calls.append("state")
+    state.update(max_new_tokens=4, name2="Bot", mode="chat", mine=7)
+    return state
+
+def chat_input_modifier(text, visible_text, state):
+    calls.append("chat_input")
+    return text + " unseen", f"<b>{visible_text}</b>"
+
+def input_modifier(string, state, is_chat=False):
+    calls.append(f"input {is_chat} {state['mine']} {get_encoded_length('abc')}")
+    return decode(encode(string)[0]).upper()
+
+def custom_generate_chat_prompt(user_input, state, **kwargs):
+    calls.append("prompt")
+    return chat.generate_chat_prompt(user_input, state, **kwargs).replace("Quite", "Indeed")
+
+def output_modifier(string):
+    calls.append("output")
+    return string + params["Mark"]
+"""
+
+
+def install(folder, name, source):
+    (folder / "extensions" / name).mkdir(parents=True)
+    (folder / "extensions" / name / "script.py").write_text(textwrap.dedent(source))
+
+
+@pytest.fixture
+def turn_on(services, tmp_path):
+    def turn_on(name, source=None, **options):
+        if source:
+            install(tmp_path, name, source)
+        services.extensions.switch(name, True)
+        if options:
+            services.extensions.change(name, options)
+
+    return turn_on
+
+
+def ask(services, text):
+    chat, _ = services.chat.send(None, None, text)
+    reply = finished(services, chat)
+    return stored(services, chat)[0], reply, services.archives.saved.messages.prompt(chat, 1)
+
+
+def generate(services, text):
+    notebook = services.notebook
+    document = notebook.new()
+    notebook.generate(document, notebook.save(document, Edit(0, 0, text, 0)), Order(len(text)))
+    wait_until(lambda: notebook.job(document).done)
+    return notebook.read(document)[0].text
+
+
+def test_an_old_script_runs_unchanged_in_its_own_order(tmp_path):
+    install(tmp_path, "every", EVERY_HOOK)
+    install(tmp_path, "broken", "import no_such_library")
+    (tmp_path / "settings.yaml").write_text("every-Mark: '!'")
+    flags = Flags(extensions=["broken", "every", "absent"])
+    with closing(Services(Paths.locate(tmp_path), flags, [scripted.LOADER])) as services:
+        assert ["no_such_library" in services.remarks[0], "absent" in services.remarks[1]] == [
+            True
+        ] * 2
+        services.models.load(scripted.model_file(tmp_path, script="a<bcdef"), LoadOptions())
+        asked, reply, prompt = ask(services, "x < y")
+        assert prompt == "You: Earlier\nBot: Indeed\nYou: X < Y UNSEEN\nBot:"
+        assert (asked.text, asked.as_shown) == ("x < y", "<b>x &lt; y</b>")
+        assert (reply.text, reply.as_shown, reply.receipt.faults) == ("a<bc", "a&lt;bc!", ())
+        assert generate(services, "so:") == "so:a<bc!"
+        from extensions.every.script import calls
+
+        in_chat = ["history", "state", "chat_input", "input True 7 4", "prompt", "output"]
+        assert calls == ["setup !", *in_chat, "state", "input False 7 4", "output"]
+
+
+@pytest.mark.parametrize(
+    ("source", "fault"),
+    [
+        ("def input_modifier(text): 1 / 0", "input hook failed: ZeroDivisionError"),
+        ("def state_modifier(state): pass", "state hook failed"),
+        ("def output_modifier(text): pass", "returned NoneType"),
+        ("def custom_generate_reply(*given): raise SystemExit", "reply hook failed"),
+        ("def logits_processor_modifier(a, b): pass", "need the transformers engine"),
+        (
+            "from modules.chat import redraw_html\ndef input_modifier(text): redraw_html()",
+            "does not support modules.chat.redraw_html",
+        ),
+    ],
+)
+def test_a_hook_that_fails_is_named_and_the_reply_goes_on(
+    services, load_scripted, turn_on, source, fault
+):
+    load_scripted("Fine.")
+    turn_on("faulty", source)
+    _, reply, _ = ask(services, "Hi")
+    (named,) = reply.receipt.faults
+    assert (reply.text, "faulty" in named, fault in named) == ("Fine.", True, True)
+
+
+@pytest.mark.parametrize("more", ["", "seed, "])
+def test_a_script_can_write_the_reply(services, load_scripted, turn_on, more):
+    load_scripted()
+    source = f"""
+    def custom_generate_reply(question, original, {more}state, stopping_strings, is_chat):
+        yield "Wait"
+        yield state["name1"] + " said " + question[-21:-16]
+    """
+    turn_on("writer", source)
+    assert ask(services, "Hi")[1].text.startswith("You said ")
+
+
+def test_hooks_that_take_tensors_run_beside_a_real_model(real_services, tmp_path):
+    source = """
+    import torch
+    from modules import shared
+    from modules.text_generation import encode
+
+    def tokenizer_modifier(state, prompt, input_ids, input_embeds):
+        return prompt, encode("one two"), input_embeds
+
+    def logits_processor_modifier(processor_list, input_ids):
+        assert shared.tokenizer.decode(input_ids[0]).endswith("one two")
+        only = torch.tensor([[encode(" fish")[0][-1]]])
+        processor_list.append(lambda ids, scores: scores.scatter(1, only, 1e4))
+    """
+    install(tmp_path, "tensors", source)
+    real_services.extensions.switch("tensors", True)
+    real_services.choices.change({"max_new_tokens": 2})
+    real_services.load(str(real_models.folder(real_models.BASE)))
+    assert generate(real_services, "A") == "A fish fish"
+
+
+def test_the_example_gives_the_model_a_tool(services, load_scripted, turn_on):
+    call = '<tool_call>{"name": "days_until", "arguments": {"date": "soon"}}</tool_call>'
+    load_scripted(call, after="assistant:", window=9000)
+    turn_on("example")
+    _, reply, prompt = ask(services, "When?")
+    assert "Answer warmly." in prompt
+    assert "How many days" in prompt
+    assert reply.thought.count('Called days_until {"date": "soon"}: The call failed.') == 7
+    assert reply.as_shown.endswith("words</small>")
+
+
+def test_words_are_replaced_whole_with_their_capitals(services, load_scripted, turn_on):
+    load_scripted("Colour, COLOUR & colours; amp")
+    turn_on("replace_words", in_replies=["colour = <hue>", "amp=A"], in_input=["cat = dog"])
+    _, reply, prompt = ask(services, "Cat cats")
+    assert "Dog cats" in prompt
+    assert reply.as_shown == html.escape("<hue>, <HUE> & colours; A")
+
+
+def test_documents_are_found_by_meaning_and_by_word_and_cited(
+    services, load_scripted, turn_on, tmp_path
+):
+    library = tmp_path / "library"
+    library.mkdir()
+    files = {
+        "pets.md": "Kittens sleep for most of the day.",
+        "parts.txt": "Order ZX81Q from stock.",
+    }
+    for name, text in (
+        files | {"tax.txt": "Returns are due in April.", "bad.pdf": "%PDF-"}
+    ).items():
+        (library / name).write_text(text)
+    load_scripted("See [1].", window=4096)
+    turn_on("documents", folder=str(library), passages=1)
+    _, reply, prompt = ask(services, "How long do young cats rest?")
+    assert files["pets.md"] in prompt
+    assert all(
+        part in reply.as_shown for part in ("[1] pets.md", files["pets.md"], "bad.pdf is not")
+    )
+    assert "[1] parts.txt" in ask(services, "zx81q")[1].as_shown
+    (library / "parts.txt").unlink()
+    assert "parts.txt" not in ask(services, "zx81q")[1].as_shown

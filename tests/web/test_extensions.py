@@ -1,0 +1,92 @@
+"""Extensions in the page."""
+
+import base64
+import re
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.services.test_extensions import install
+from tests.web.steps import box, finished, press, send
+
+OLD_STYLE = """
+import gradio as gr
+
+params = {"is_tab": True, "display_name": "Shout", "word": "hey"}
+
+def ui():
+    word = gr.Textbox(params["word"], label="Word")
+    word.change(lambda text: params.update(word=text) or text, word, gr.Textbox(label="Now"))
+
+def output_modifier(string, state, is_chat=False):
+    return f'{string} <em class="shout" onclick="alert(1)">{params["word"]}</em>'
+
+def input_modifier(string):
+    raise ValueError("<b>no</b>")
+
+def custom_css():
+    return ".shout { text-transform: uppercase; }"
+
+def custom_js():
+    return "document.title = 'Shouting';"
+"""
+# Headless Chromium has neither a microphone nor voices. speech.ogg was made with eSpeak NG.
+DEVICES = """(sound) => {
+  navigator.mediaDevices.getUserMedia = async () => {
+    const context = new AudioContext(), output = context.createMediaStreamDestination();
+    const bytes = Uint8Array.from(atob(sound), (letter) => letter.charCodeAt(0));
+    const buffer = await context.decodeAudioData(bytes.buffer);
+    const source = new AudioBufferSourceNode(context, { buffer });
+    source.connect(output);
+    source.onended = () => { window.played = true; };
+    source.start(context.currentTime + 0.5);
+    return output.stream;
+  };
+  speechSynthesis.getVoices = () =>
+    [false, true].map((localService) => ({ name: "A", lang: "en", localService }));
+  window.SpeechSynthesisUtterance = function (text) { this.text = text; };
+  speechSynthesis.speak = ({ text, voice }) => {
+    window.spoken = [text.trim(), voice.localService];
+  };
+}"""
+
+
+@pytest.fixture
+def with_old_script(services, tmp_path):
+    install(tmp_path, "shout", OLD_STYLE)
+    services.extensions.switch("shout", True)
+
+
+def test_an_old_script_has_its_tab_and_speech_goes_both_ways(
+    with_old_script, visit, scripted_url, load_scripted, services
+):
+    load_scripted("`a<b` it is")
+    page = visit(scripted_url, "Shout")
+    page.get_by_label("Word").fill("ho")
+    expect(page.get_by_label("Now")).to_have_value("ho")
+    expect(page).to_have_title("Shouting")
+    page.evaluate(
+        DEVICES, base64.b64encode(Path(__file__).with_name("speech.ogg").read_bytes()).decode()
+    )
+    page.get_by_role("tab", name="Extensions").click()
+    for name in ("read_aloud", "dictation"):
+        page.get_by_role("checkbox", name=name).check()
+        expect(page.locator(".card", has_text=name).locator(".setting").first).to_be_visible()
+    page.get_by_label("Whisper model").fill("openai/whisper-tiny")
+    page.get_by_role("tab", name="Chat").click()
+
+    send(page, "Hi")
+    reply = finished(page, 1)
+    expect(reply.locator("code")).to_have_text("a<b")
+    expect(reply.locator(".shout:not([onclick])")).to_have_css("text-transform", "uppercase")
+    expect(reply.locator(".notice")).to_contain_text(
+        "shout was skipped. Its input hook failed: ValueError: <b>no"
+    )
+    press(page, "Read aloud")
+    assert page.evaluate("window.spoken") == ["a<b it is ho", True]
+
+    press(page, "Dictate")
+    page.wait_for_function("window.played")
+    press(page, "Dictate")
+    expect(box(page)).to_have_value(re.compile("good morning", re.IGNORECASE), timeout=200_000)
