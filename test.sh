@@ -12,25 +12,27 @@ step() {
 
 find_chromium() {
     local name
-    for name in chromium chromium-browser google-chrome; do
+    for name in chromium-headless-shell chromium chromium-browser google-chrome; do
         command -v "$name" && return
     done
     return 1
 }
 
-install_chromium() {
+# The headless shell opens a page in half the time. Not on Ubuntu, whose package points to a snap.
+install_debians_chromium() {
+    command -v chromium-headless-shell >/dev/null && return
+    [ "$(id -u)" = 0 ] && grep -qs '^ID=debian' /etc/os-release || return 0
     step "Installing Chromium"
-    # Not Ubuntu: its package of that name only points to a snap.
-    if [ "$(id -u)" = 0 ] && grep -qs '^ID=debian' /etc/os-release; then
-        apt-get update -q >&2 &&
-            DEBIAN_FRONTEND=noninteractive apt-get install -qy --no-install-recommends chromium >&2 &&
-            find_chromium
-    else
-        "$python" -m playwright install --no-shell chromium >&2 && "$python" -c '
+    apt-get update -q && DEBIAN_FRONTEND=noninteractive \
+        apt-get install -qy --no-install-recommends chromium-headless-shell
+}
+
+playwrights_chromium() {
+    step "Installing Chromium"
+    "$python" -m playwright install --no-shell chromium >&2 && "$python" -c '
 from playwright.sync_api import sync_playwright
 with sync_playwright() as playwright:
     print(playwright.chromium.executable_path)'
-    fi
 }
 
 biome() {
@@ -40,12 +42,24 @@ biome() {
         --yes --prefer-offline --no-update-notifier @biomejs/biome@2.6.11 "$@"
 }
 
-if ! INGLENOOK_CHROMIUM=${INGLENOOK_CHROMIUM:-$(find_chromium || install_chromium)}; then
+[ -n "${INGLENOOK_CHROMIUM:-}" ] || install_debians_chromium >&2 || true
+if ! INGLENOOK_CHROMIUM=${INGLENOOK_CHROMIUM:-$(find_chromium || playwrights_chromium)}; then
     echo "Chromium could not be installed, for the reason above." \
         "Install it yourself, and put it on PATH or name it in INGLENOOK_CHROMIUM." >&2
     exit 1
 fi
 export INGLENOOK_CHROMIUM
+
+# The remote loader is tested against two real servers, wherever they can be had.
+# Each has a folder of its own, since Ollama crashes on the other's libraries.
+peers=$("$python" -c 'from modules.core.paths import cache_dir; print(cache_dir() / "peers")')
+for package in llama.cpp ollama; do
+    if [ ! -d "$peers/$package/bin" ] && command -v micromamba >/dev/null; then
+        step "Installing $package"
+        micromamba create --quiet --yes --prefix "$peers/$package" --override-channels \
+            --channel conda-forge "$package=*=cpu*" >&2 || echo "Its test will be skipped." >&2
+    fi
+done
 
 step "Both engines import"
 "$python" -c 'import llama_cpp, torch'
@@ -65,4 +79,5 @@ fi
 step Biome
 biome check --error-on-warnings
 step pytest
+unset PYTHONDONTWRITEBYTECODE # The tests start hundreds of processes.
 exec "$python" -m pytest --numprocesses 2 --dist worksteal "$@"

@@ -3,7 +3,8 @@
 from collections import Counter, defaultdict
 
 from modules.core.events import Finished
-from modules.core.requests import Message, Role, Tokens
+from modules.core.messages import Message, Role
+from modules.core.requests import Tokens
 from modules.core.sampling import Sampling
 
 from .inputs import SAMPLER, model_gguf, prose

@@ -10,8 +10,8 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from modules.core.events import Event, Finished, Text
+from modules.core.messages import Message, Role
 from modules.core.models import Vocabulary
-from modules.core.requests import Message, Role
 from modules.core.sampling import Sampling
 from modules.engine.sampler.chain import Sampler
 from modules.services.loaded import LoadedModel
@@ -76,6 +76,7 @@ def replies(model: LoadedModel, question: str, count: int, **settings: Any) -> l
         return "".join(event.text for event in events if isinstance(event, Text))
 
     texts: list[str] = []
+    asked = [Message(Role.USER, question)]
     for first in range(0, count, model.info.slots):
         seeds, asked = (
             range(count)[first : first + model.info.slots],
@@ -97,9 +98,8 @@ def holding() -> None:
             texts = replies(
                 model, "Capital of France?", 50, max_new_tokens=8, banned_strings=banned
             )
-            print(
-                f"  with {banned} banned, {sum('paris' in t.lower() for t in texts)} of 50 say Paris"
-            )
+            count = sum("paris" in text.lower() for text in texts)
+            print(f"  with {banned} banned, {count} of 50 say Paris")
 
 
 if __name__ == "__main__":

@@ -14,9 +14,9 @@ from huggingface_hub import snapshot_download
 from modules.core.events import Finished
 from modules.core.images import read_picture
 from modules.core.load_options import LoadOptions
+from modules.core.messages import Message, Role
 from modules.core.paths import Paths, cache_dir
 from modules.core.progress import ignore_progress
-from modules.core.requests import Message, Role
 from modules.core.sampling import Sampling
 from modules.library.convert import Conversion, convert
 from modules.services.app import Services

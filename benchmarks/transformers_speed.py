@@ -10,8 +10,9 @@ import transformers
 
 from modules.core.events import Finished
 from modules.core.load_options import LoadOptions
+from modules.core.messages import Message, Role
 from modules.core.paths import Paths
-from modules.core.requests import Message, Role, Tokens
+from modules.core.requests import Tokens
 from modules.core.sampling import Sampling
 from modules.hardware.probe import probe_machine
 from modules.library.inspection import inspect_model

@@ -1,6 +1,7 @@
 """The loader registry: which engine runs which kind of model."""
 
 import importlib.util
+import pkgutil
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from .core.plan import Plan, Wish
 from .core.progress import OnProgress
 from .core.requests import Request, Span, Tokens
 from .hardware.llama_plan import plan_for_llama_cpp
+from .hardware.remote_plan import plan_for_remote
 from .hardware.torch_plan import plan_for_transformers
 from .worker.client import WorkerEngine
 
@@ -64,7 +66,10 @@ class Engine(Protocol):
 
 @dataclass(frozen=True)
 class Loader:
-    """`survey` and `factory` name functions that are imported in the worker and nowhere else."""
+    """`survey` and `factory` name functions that are imported in the worker and nowhere else.
+
+    With no `survey` there is no worker, and `factory` names an Engine.
+    """
 
     name: str
     aliases: tuple[str, ...]
@@ -97,6 +102,9 @@ class Loader:
         return sorted(set(options.model_dump(exclude_defaults=True)) - self.options)
 
     def start(self, *, hide_gpus: bool = False) -> Engine:
+        if not self.survey:
+            engine: Engine = pkgutil.resolve_name(self.factory)()
+            return engine
         return WorkerEngine(self.survey, self.factory, hide_gpus=hide_gpus)
 
 
@@ -141,6 +149,16 @@ LOADERS = (
         factory="modules.backends.hf.load:load",
         plan=plan_for_transformers,
         options=frozenset(LoadOptions.model_fields) - _LLAMA_CPP_ONLY,
+    ),
+    Loader(
+        name="remote",
+        aliases=(),
+        formats=(ModelFormat.REMOTE,),
+        library="httpx2",
+        survey="",
+        factory="modules.backends.remote.engine:RemoteEngine",
+        plan=plan_for_remote,
+        options=frozenset({"ctx_size", "loader", "cache_ram", "cache_disk"}),
     ),
 )
 

@@ -1,22 +1,22 @@
 """Fixtures that every suite shares."""
 
+import gc
 import os
-import threading
 from contextlib import closing
 
 import pytest
 from hypothesis import settings
 
-from modules.cli import serve
 from modules.core.load_options import LoadOptions
 from modules.core.paths import Paths
-from modules.core.sampling import Sampling
 from modules.services.app import Services
 from modules.store.database import Database
 from tests import real_models, scripted
+from tests.running import serving
 
 # The test models are in the Hugging Face cache, and a developer has other apps too.
 os.environ["INGLENOOK_OWN_MODELS_ONLY"] = "1"
+gc.set_threshold(50_000)  # Or a fifth of each large import goes into collecting.
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -72,13 +72,6 @@ def load_scripted(services, tmp_path):
 
 @pytest.fixture
 def scripted_url(services):
-    """The whole app over `services`, served from a thread."""
-    ready = threading.Event()
-    with serve.listen(0) as listener:
-        server = serve.Server(serve.build_app(services, Sampling()), ready.set, services.stop_work)
-        thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
-        thread.start()
-        assert ready.wait(60)
-        yield f"http://127.0.0.1:{listener.getsockname()[1]}"
-        server.should_exit = True
-        thread.join()
+    """The whole app over `services`."""
+    with serving(services) as url:
+        yield url

@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 from filelock import FileLock
@@ -9,11 +11,12 @@ from filelock import FileLock
 from modules.core.paths import cache_dir
 from modules.core.progress import ignore_progress
 from modules.library.convert import Conversion, convert
-from modules.library.llama_source import VERSION
+from modules.library.llama_source import VERSION, fetch_source
 
 CHAT = "HuggingFaceTB/SmolLM2-135M-Instruct"
 BASE = "distilbert/distilgpt2"
 VISION = "HuggingFaceTB/SmolVLM-256M-Instruct"
+EMBEDDING = "sentence-transformers/all-MiniLM-L6-v2"
 SEQ2SEQ = "google/flan-t5-small"
 
 NEEDED = (
@@ -23,6 +26,9 @@ NEEDED = (
     "tokenizer*",
     "special_tokens_map.json",
     "vocab.json",
+    "vocab.txt",
+    "modules.json",
+    "1_Pooling/config.json",
     "merges.txt",
     "spiece.model",
     "chat_template.*",
@@ -66,6 +72,17 @@ def gguf(repo, number_type="q8_0"):
         if not target.exists():
             job = Conversion(repo, folder(repo), target, number_type)
             convert(job, cache_dir(), ignore_progress)
+    return target
+
+
+def embedding_gguf():
+    """`convert` is for models that write, so this calls llama.cpp's converter itself."""
+    target = _kept(EMBEDDING, ".gguf")
+    if not target.exists():
+        script = fetch_source(cache_dir(), ignore_progress) / "convert_hf_to_gguf.py"
+        draft = target.with_suffix(".draft")
+        subprocess.run([sys.executable, script, folder(EMBEDDING), "--outfile", draft], check=True)
+        draft.rename(target)
     return target
 
 

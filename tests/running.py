@@ -1,4 +1,4 @@
-"""Inglenook as a user starts it: a real process, on a free loopback port."""
+"""Inglenook on a free loopback port: as the process that a user starts, or in a thread."""
 
 import os
 import re
@@ -6,10 +6,16 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
+
+from modules.cli import serve
+from modules.core.sampling import Sampling
+from modules.guard.access import Access
 
 ROOT = Path(__file__).parents[1]
 COMMAND = [sys.executable, str(ROOT / "server.py")]
@@ -44,6 +50,28 @@ def is_gone(process):
         return True
 
 
+@contextmanager
+def serving(services, access=Access(), *, page=True):
+    app = serve.build_app(services, Sampling(), access, page=page)
+    with in_thread(app, services.stop_work) as url:
+        yield url
+
+
+@contextmanager
+def in_thread(app, stop_work=list):
+    ready = threading.Event()
+    with serve.listen(0) as listener:
+        server = serve.Server(app, ready.set, stop_work)
+        thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
+        thread.start()
+        assert ready.wait(60)
+        try:
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+        finally:
+            server.should_exit = True
+            thread.join()
+
+
 class Server:
     def __init__(self, data, *args, port=0, env=None):
         self.data = Path(data)
@@ -60,9 +88,9 @@ class Server:
                 # A suite started in the background would pass on that Ctrl+C is ignored.
                 preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
             )
-        ready = re.search(r"http://[\d.]+:(\d+)", self.process.stdout.readline())
+        ready = re.search(r"https?://[\d.]+:(\d+)", line := self.process.stdout.readline())
         assert ready, self.stderr
-        self.url, self.port = ready[0], int(ready[1])
+        self.url, self.port, self.greeting = ready[0], int(ready[1]), line
 
     @property
     def stderr(self):

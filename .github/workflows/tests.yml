@@ -31,4 +31,4 @@ jobs:
           path: ${{ runner.temp }}/cache
           key: ${{ matrix.runner }}-${{ hashFiles('requirements*.txt', 'tests/*_models.py') }}
           restore-keys: ${{ matrix.runner }}-
-      - run: ./test.sh
+      - run: ./test.sh -m ''

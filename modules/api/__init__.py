@@ -1,1 +1,1 @@
-"""The OpenAI-compatible HTTP front."""
+"""The HTTP front for programs: OpenAI's API, Anthropic's, and text-generation-webui's additions."""

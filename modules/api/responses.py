@@ -1,79 +1,154 @@
-"""Sends a reply over HTTP, and frees the model the moment that its client hangs up."""
+"""OpenAI's responses: the request."""
 
-import asyncio
-import json
-from collections.abc import AsyncIterator
+from collections import OrderedDict
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal
 
-from starlette.responses import JSONResponse, Response
-from starlette.types import Receive, Scope, Send
+from fastapi import APIRouter, Request, Response
+from pydantic import BeforeValidator, Field
 
-from ..callbacks import Stream
-from ..core.errors import InglenookError
-from ..core.events import Finished, Text, Thought
-from .requests import Body
-from .shapes import Json, TextShape, error_body
+from ..core.errors import InputError, NotFoundError
+from ..core.images import from_data_url
+from ..core.messages import Message, Role
+from ..core.tools import Call
+from ..core.turn import Turn
+from ..services.loaded import LoadedModel, Prepared
+from .bodies import (
+    MOST_MESSAGES,
+    MOST_TOOLS,
+    Body,
+    Function,
+    Lenient,
+    Limit,
+    as_parts,
+    choose_tools,
+    reasoning,
+    router,
+)
+from .chat_body import Effort, Invocation, ResponseFormat
+from .responses_shape import ResponseShape
+from .sending import Gathered, Shape
+from .served import Served
 
-_EVENT_HEADERS = [
-    (b"content-type", b"text/event-stream; charset=utf-8"),
-    (b"cache-control", b"no-cache"),
-]
+_REMEMBERED = 200
 
 
-class ReplyResponse(Response):
-    def __init__(self, stream: Stream, shape: TextShape, asked: Body) -> None:
-        super().__init__()
-        self._stream = stream
-        self._shape = shape
-        self._asked = asked
+class InputPart(Lenient):
+    type: Literal["input_text", "output_text", "reasoning_text", "input_image", "refusal"]
+    text: str = ""
+    image_url: str = ""
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        watching = asyncio.create_task(self._cancel_on_hang_up(receive))
-        try:
-            with self._stream:
-                if self._asked.stream:
-                    await self._send_events(send)
-                else:
-                    await (await self._whole())(scope, receive, send)
-        finally:
-            watching.cancel()
 
-    async def _cancel_on_hang_up(self, receive: Receive) -> None:
-        while (await receive())["type"] != "http.disconnect":
-            pass
-        self._stream.cancel()
+Parts = Annotated[list[InputPart], as_parts("input_text")]
 
-    async def _whole(self) -> JSONResponse:
-        parts, thoughts = [], []
-        try:
-            async for event in self._stream:
-                if isinstance(event, Text):
-                    parts.append(event.text)
-                elif isinstance(event, Thought):
-                    thoughts.append(event.text)
-        except InglenookError as error:
-            return JSONResponse(error_body(error, partial_text="".join(parts)), error.http_status)
-        assert isinstance(event, Finished)
-        return JSONResponse(self._shape.whole("".join(parts), event, "".join(thoughts)))
 
-    async def _send_events(self, send: Send) -> None:
-        await send({"type": "http.response.start", "status": 200, "headers": _EVENT_HEADERS})
-        async for chunk in self._chunks():
-            data = b"data: %b\n\n" % json.dumps(chunk).encode()
-            await send({"type": "http.response.body", "body": data, "more_body": True})
-        await send({"type": "http.response.body", "body": b"data: [DONE]\n\n"})
+class InputItem(Lenient):
+    type: Literal["message", "function_call", "function_call_output", "reasoning"] = "message"
+    role: Literal["system", "developer", "user", "assistant"] = "user"
+    content: Parts = Field([])
+    output: Parts = Field([])
+    call_id: str = ""
+    name: str = ""
+    arguments: str = ""
 
-    async def _chunks(self) -> AsyncIterator[Json]:
-        for chunk in self._shape.opening():
-            yield chunk
-        try:
-            async for event in self._stream:
-                if isinstance(event, Text):
-                    yield self._shape.chunk(event.text)
-                elif isinstance(event, Thought):
-                    yield self._shape.thought_chunk(event.text)
-                elif isinstance(event, Finished):
-                    yield self._shape.chunk("", event)
-                    if self._asked.wants_usage:
-                        yield self._shape.usage_chunk(event)
-        except InglenookError as error:
-            yield error_body(error)
+
+class ResponseTool(Function):
+    type: Literal["function"]
+
+
+class Reasoning(Lenient):
+    effort: Effort = ""
+
+
+class TextOptions(Lenient):
+    format: ResponseFormat = ResponseFormat()
+
+
+def _items(given: Any) -> object:
+    return [{"content": given}] if isinstance(given, str) else given
+
+
+class ResponsesBody(Body):
+    unsupported = (*Body.unsupported, "conversation", "prompt")
+
+    input: Annotated[
+        list[InputItem], Field(min_length=1, max_length=MOST_MESSAGES), BeforeValidator(_items)
+    ]
+    instructions: str = ""
+    max_output_tokens: Limit | None = None
+    tools: list[ResponseTool] = Field([], max_length=MOST_TOOLS)
+    tool_choice: Literal["none", "auto", "required"] | ResponseTool = "auto"
+    parallel_tool_calls: bool = True
+    reasoning: Reasoning = Reasoning()
+    text: TextOptions = TextOptions()
+    previous_response_id: str = Field("", description=f"One of the last {_REMEMBERED} responses.")
+    store: bool = Field(True, description="Remember it, in memory, for previous_response_id.")
+    background: Literal[False] = False
+
+    def conversation(self, earlier: Sequence[Message]) -> list[Message]:
+        messages = list(earlier)
+        for item in self.input:
+            parts = item.content or item.output
+            text = "\n".join(part.text for part in parts if part.text)
+            pictures = tuple(from_data_url(p.image_url) for p in parts if p.type == "input_image")
+            if item.type == "message":
+                role = Role.SYSTEM if item.role == "developer" else Role(item.role)
+                messages.append(Message(role, text, pictures))
+            elif item.type == "function_call":
+                is_open = messages and messages[-1].role is Role.ASSISTANT
+                last = messages.pop() if is_open else Message(Role.ASSISTANT, "")
+                call = Invocation(name=item.name, arguments=item.arguments).call(item.call_id)
+                messages.append(Message(Role.ASSISTANT, last.text, calls=(*last.calls, call)))
+            elif item.type == "function_call_output":
+                made = (c for m in reversed(messages) for c in m.calls if c.id == item.call_id)
+                answered = next(made, Call("tool", {}, item.call_id))
+                messages.append(Message(Role.TOOL, text, pictures, calls=(answered,)))
+        if not messages:
+            raise InputError("input has no message in it.")
+        return messages
+
+    def turn(self) -> Turn:
+        choice = self.tool_choice
+        named = "" if isinstance(choice, str) else choice.name
+        tools = choose_tools([each.tool() for each in self.tools], str(choice), named)
+        return Turn(
+            only_one_call=not self.parallel_tool_calls, **tools, **reasoning(self.reasoning.effort)
+        )
+
+
+def routes(served: Served) -> APIRouter:
+    api = router()
+    remembered: OrderedDict[str, list[Message]] = OrderedDict()
+
+    @api.post("/responses")
+    async def responses(body: ResponsesBody, request: Request) -> Response:
+        """Answer a conversation, as OpenAI's route of this name does."""
+        if (
+            earlier := remembered.get(body.previous_response_id)
+        ) is None and body.previous_response_id:
+            raise NotFoundError("previous_response_id is not remembered. Send the whole input.")
+
+        def ask(model: LoadedModel) -> tuple[Sequence[Prepared], Shape]:
+            messages = body.conversation(earlier or ())
+
+            def remember(response: str, reply: Gathered) -> None:
+                if body.store:
+                    said = Message(Role.ASSISTANT, reply.text, calls=tuple(reply.calls))
+                    remembered[response] = [*messages, said]
+                if len(remembered) > _REMEMBERED:
+                    remembered.popitem(last=False)
+
+            own = {
+                "max_new_tokens": body.max_output_tokens,
+                "json_schema": body.text.format.schema_wanted(),
+            }
+            system = [Message(Role.SYSTEM, body.instructions)] if body.instructions else []
+            prepared = model.client_turn(
+                [*system, *messages], served.sampling(body, own), body.turn()
+            )
+            echoed = body.model_dump(include={"tools", "tool_choice", "parallel_tool_calls"})
+            return [prepared], ResponseShape({**echoed, "model": model.name}, remember)
+
+        return await served.reply(request, body, ask)
+
+    return api

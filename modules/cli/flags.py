@@ -10,13 +10,14 @@ from typing import Any, Literal, NoReturn, get_args, get_origin
 from .. import __version__
 from ..core.errors import InputError
 from ..core.load_options import LoadOptions
+from ..core.models import USUAL_EMBEDDING_MODEL
 from ..core.paths import Paths
 from ..core.sampling import Sampling
 from ..core.settings import Settings, flags_for
 from ..library.gguf_types import NUMBER_TYPES
 from .spelling import BadFlagError
 
-DEFAULT_PORT = 7860
+DEFAULT_PORT, DEFAULT_API_PORT = 7860, 5000
 
 
 class Parser(argparse.ArgumentParser):
@@ -63,6 +64,21 @@ def build_parser() -> Parser:
         "--extensions", action="append", metavar="NAME", help="Turn these on, in this order."
     )
     server.add_argument("--character", metavar="NAME", help="Start new chats with this character.")
+    server.add_argument("--api", action="store_true", help="Also listen on --api-port.")
+    server.add_argument(
+        "--api-port",
+        type=_port,
+        metavar="N",
+        help=f"A second port: {DEFAULT_API_PORT} unless given.",
+    )
+    server.add_argument("--nowebui", action="store_true", help="Serve only the API, on both ports.")
+    server.add_argument(
+        "--embedding-model",
+        metavar="MODEL",
+        help="A folder, a GGUF or a repository for /v1/embeddings: "
+        f"{USUAL_EMBEDDING_MODEL} unless given.",
+    )
+    _add_sharing(parser.add_argument_group("sharing").add_argument)
 
     run = commands.add_parser(
         "run", usage="inglenook run --model MODEL [flags] [PROMPT]", help="Print one reply."
@@ -115,7 +131,13 @@ def build_parser() -> Parser:
     for command in (parser, run, bench):
         _add_model_flags(command)
     for each in (parser, *parser.commands().values()):
-        folders = each.add_argument_group("folders")
+        folders = each.add_argument_group("where things are")
+        folders.add_argument(
+            "--remote",
+            metavar="URL",
+            help="An OpenAI-compatible server, whose models join the shelf.",
+        )
+        folders.add_argument("--remote-key", metavar="KEY", help="That server's API key.")
         folders.add_argument("--model-dir", type=Path, metavar="DIR", help="The models folder.")
         folders.add_argument("--lora-dir", type=Path, metavar="DIR", help="The loras folder.")
         folders.add_argument(
@@ -132,6 +154,41 @@ def paths_from(args: argparse.Namespace) -> Paths:
 def given(args: argparse.Namespace, settings: type[Settings]) -> dict[str, Any]:
     """The fields of `settings` that flags have set."""
     return {name: value for name, value in vars(args).items() if name in settings.model_fields}
+
+
+def _add_sharing(add: Callable[..., object]) -> None:
+    add("--listen", action="store_true", help="Let other machines in. They need a secret.")
+    add("--listen-host", metavar="ADDRESS", help="The same, on just this address.")
+    add(
+        "--api-key",
+        type=_secret,
+        metavar="KEY",
+        help="A secret for the API, and by itself for the page too.",
+    )
+    add(
+        "--admin-key",
+        type=_secret,
+        metavar="KEY",
+        help="A secret for the page, and for loading models.",
+    )
+    add(
+        "--gradio-auth",
+        type=_secret,
+        metavar="USER:PASSWORD,...",
+        help="Logins, which may do everything.",
+    )
+    add("--gradio-auth-path", type=Path, metavar="FILE", help="A file of such logins.")
+    add(
+        "--allow-host",
+        action="append",
+        metavar="NAME",
+        help="Answer to this name, as behind a proxy.",
+    )
+    add("--cors-origin", action="append", metavar="ORIGIN", help="Let this web page use the API.")
+    add("--subpath", metavar="PATH", help="Serve under this path, behind a proxy.")
+    add("--ssl-certfile", type=Path, metavar="FILE", help="Serve HTTPS with this certificate.")
+    add("--ssl-keyfile", type=Path, metavar="FILE", help="Its private key.")
+    add("--share", action="store_true", help="Get a public address from Gradio. It needs a secret.")
 
 
 def _add_moving(add_command: Callable[..., argparse.ArgumentParser]) -> None:
@@ -242,6 +299,12 @@ def _checked(
             raise argparse.ArgumentTypeError(str(error).removeprefix(f"{name} ")) from None
 
     return check
+
+
+def _secret(text: str) -> str:
+    if not text.strip():  # As from a variable that is not set.
+        raise argparse.ArgumentTypeError("should not be empty")
+    return text
 
 
 def _minutes(text: str) -> float:

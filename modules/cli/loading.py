@@ -22,7 +22,13 @@ def open_services(args: argparse.Namespace, sampling: Mapping[str, Any]) -> Iter
         options["loader"] = loader_named(options["loader"]).name
     flag = vars(args).get
     flags = Flags(
-        options, sampling, flag("settings"), flag("character", ""), flag("extensions", ())
+        load=options,
+        sampling=sampling,
+        settings_file=flag("settings"),
+        character=flag("character", ""),
+        extensions=flag("extensions", ()),
+        remote=(flag("remote", ""), flag("remote_key", "")),
+        embedding_model=flag("embedding_model", Flags.embedding_model),
     )
     with contextlib.closing(
         Services(paths_from(args), flags, guest=bool(args.command))

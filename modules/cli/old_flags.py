@@ -26,11 +26,7 @@ _PLANNED = "the load plan uses the GPU and fits the model by itself"
 _KERNELS = "each engine takes its fastest kernels by itself"
 _STORED = "the model's own files say how it is stored"
 _ROPE = "position scaling comes from the model's own files"
-_ONE_PORT = "the API is always on, under /v1 at the page's port (--listen-port)"
-_LOOPBACK = "Inglenook listens on this machine only; use an SSH tunnel from another"
 _NO_SAMPLER = "Inglenook has no such sampler; --help lists those that it has"
-_PUBLIC = "Inglenook has no passwords, so it opens no public address"
-_SECRET = "Inglenook has no passwords or keys, and will not seem to have one"
 
 OLD_FLAGS: dict[str, Old] = {
     **_each("bf16", Old(becomes=("--number-type", "bfloat16"))),
@@ -60,17 +56,7 @@ OLD_FLAGS: dict[str, Old] = {
     **_each("wbits groupsize model-type", Old(_STORED, 1)),
     **_each("rope-freq-base compress-pos-emb alpha-value", Old(_ROPE, 1)),
     **_each("compute-dtype", Old("--number-type sets what transformers computes in", 1)),
-    **_each("api", Old(_ONE_PORT)),
-    **_each("api-port", Old(_ONE_PORT, 1)),
-    **_each(
-        "nowebui", Old("the page and the API are one server, and the page is idle unless open")
-    ),
-    **_each("listen", Old(_LOOPBACK)),
-    **_each("listen-host", Old(_LOOPBACK, 1)),
-    **_each("subpath", Old("the page is served at /", 1)),
     **_each("guidance-scale penalty-alpha", Old(_NO_SAMPLER, 1)),
-    **_each("share public-api", Old(_PUBLIC, refused=True)),
-    **_each("gradio-auth gradio-auth-path api-key admin-key", Old(_SECRET, 1, refused=True)),
-    **_each("ssl-keyfile ssl-certfile", Old("Inglenook has no TLS to offer", 1, refused=True)),
+    **_each("public-api", Old(becomes=("--share",))),
     **_each("multi-user", Old("every visitor would see the same saved chats", refused=True)),
 }

@@ -11,9 +11,9 @@ from ..callbacks import Stream
 from ..core.errors import InputError
 from ..core.events import Finished, Reading, StopReason, Text, Thought
 from ..core.images import read_picture
+from ..core.messages import Message, Role
 from ..core.pictures import Picture
 from ..core.progress import Progress
-from ..core.requests import Message, Role
 from ..core.sampling import Sampling
 from ..core.text import decode_text
 from ..store.presets import DEFAULT_PRESET

@@ -1,4 +1,4 @@
-"""With no command: the page and the API, as one guarded app on one loopback port."""
+"""With no command: the page and the API, as one guarded app."""
 
 import argparse
 import asyncio
@@ -9,76 +9,139 @@ import socket
 import threading
 import webbrowser
 from collections.abc import Callable
+from functools import partial
 from types import FrameType
 
+import segno
 import uvicorn
 from starlette.types import ASGIApp
 
 from ..core.errors import InputError
+from ..core.importing import quick_imports
 from ..core.sampling import Sampling
+from ..guard.access import Access
+from ..guard.middleware import Guard
 from ..services.app import Services
-from .flags import DEFAULT_PORT
-from .guard import Guard
+from .flags import DEFAULT_API_PORT, DEFAULT_PORT
 from .loading import open_services, start_loading
 from .sampling import sampling_flags
+from .sharing import LOOPBACK, Sharing, sharing_from
 from .terminal import await_model, say
-
-HOST = "127.0.0.1"
 
 
 def main(args: argparse.Namespace) -> None:
-    flags = sampling_flags(args)
+    flags, flag = sampling_flags(args), vars(args).get
+    bind = sharing_from(args, "unknown").bind  # This checks the flags, before anything slow.
     # Asked to end, we leave the way Ctrl+C does: replies are saved, and the worker is ended.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with (
-        contextlib.suppress(KeyboardInterrupt),
-        listen(vars(args).get("listen_port", DEFAULT_PORT)) as listener,
-        open_services(args, flags) as services,
-    ):
+    with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as stack:
+        listeners = [stack.enter_context(listen(flag("listen_port", DEFAULT_PORT), bind))]
+        listeners += map(stack.enter_context, _api_listeners(args, listeners[0], bind))
+        services = stack.enter_context(open_services(args, flags))
+        sharing = sharing_from(args, services.own_secret())
         load = start_loading(services, args) if "model" in args else None
-        if minutes := vars(args).get("idle_timeout"):
+        if minutes := flag("idle_timeout"):
             services.rest_when_idle(60 * minutes)
-        app = build_app(services, Sampling().changed(flags))
+        page = not flag("nowebui")
+        with quick_imports():
+            app = build_app(services, Sampling().changed(flags), sharing.access, page=page)
         if load:
             await_model(load, verbose="verbose" in args)
         for reason in filter(None, (each.why_missing() for each in services.models.loaders)):
             say(reason)
-        address = f"http://{HOST}:{listener.getsockname()[1]}"
-        Server(app, lambda: _announce(address, "auto_launch" in args), services.stop_work).run(
-            [listener]
+        ports = [each.getsockname()[1] for each in listeners]
+        if flag("share"):
+            share(sharing, ports[0])
+        server = Server(
+            app,
+            partial(announce, sharing, ports, page=page, browse="auto_launch" in args),
+            services.stop_work,
+            sharing.tls,
         )
+        server.run(listeners)
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # We are leaving already.
 
 
-def build_app(services: Services, api_defaults: Sampling) -> ASGIApp:
+def build_app(
+    services: Services, api_defaults: Sampling, access: Access = Access(), *, page: bool = True
+) -> ASGIApp:
     # Imported here, so that the seconds this takes pass while the worker loads the model.
-    from fastapi import FastAPI
+    from fastapi import FastAPI, Response
 
-    from ..api.routes import make_api
-    from ..web.page import mount_page
+    from ..api.app import make_api
+    from ..api.served import Served
 
-    app = FastAPI(openapi_url=None)
-    app.mount("/v1", make_api(services.models, api_defaults))
-    mount_page(app, services)
-    return Guard(app)
+    app, served = FastAPI(openapi_url=None), Served(services, api_defaults)
+    app.mount("/v1", make_api(served))
+
+    @app.get("/health")
+    async def health() -> dict[str, str]:
+        return {"status": "ok"}
+
+    @app.get("/metrics")
+    async def metrics() -> Response:
+        return Response(served.metrics.text(), media_type="text/plain; version=0.0.4")
+
+    if page:
+        from ..web.page import mount_page
+
+        mount_page(app, services, access.subpath)
+    return Guard(app, access)
 
 
-def listen(port: int) -> socket.socket:
+def listen(port: int, host: str = LOOPBACK, flag: str = "--listen-port") -> socket.socket:
     try:
-        listener = socket.create_server((HOST, port))
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+        )
     except OSError as error:
+        if isinstance(error, socket.gaierror) or error.errno not in (
+            errno.EADDRINUSE,
+            errno.EACCES,
+        ):
+            raise InputError(
+                f"{host} is not an address of this machine. Check --listen-host."
+            ) from None
         cause = "is in use" if error.errno == errno.EADDRINUSE else "may not be used"
-        raise InputError(f"Port {port} {cause}. Choose another with --listen-port.") from None
+        raise InputError(f"Port {port} {cause}. Choose another with {flag}.") from None
     # Accepted connections inherit this. Without it, small chunks can wait 40 ms for an ACK.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
 
 
+def _api_listeners(args: argparse.Namespace, main: socket.socket, bind: str) -> list[socket.socket]:
+    port = vars(args).get("api_port", DEFAULT_API_PORT)
+    if not {"api", "api_port", "nowebui"} & set(vars(args)) or port == main.getsockname()[1]:
+        return []
+    try:
+        return [listen(port, bind, "--api-port")]
+    except InputError as error:
+        if "api_port" in args:
+            raise
+        say(f"{error} On a Mac, AirPlay has it. The API is on the page's port too.")
+        return []
+
+
 class Server(uvicorn.Server):
     def __init__(
-        self, app: ASGIApp, on_ready: Callable[[], None], stop_work: Callable[[], None]
+        self,
+        app: ASGIApp,
+        on_ready: Callable[[], None],
+        stop_work: Callable[[], None],
+        tls: tuple[str, str] | None = None,
     ) -> None:
-        super().__init__(uvicorn.Config(app, log_level="error", ws="none", access_log=False))
+        certificate, key = tls or (None, None)
+        super().__init__(
+            uvicorn.Config(
+                app,
+                log_level="error",
+                ws="none",
+                access_log=False,
+                ssl_certfile=certificate,
+                ssl_keyfile=key,
+                proxy_headers=False,  # Or a guesser behind a tunnel could be anyone it liked.
+            )
+        )
         self._on_ready = on_ready
         self._stop_work = stop_work
 
@@ -98,7 +161,28 @@ class Server(uvicorn.Server):
         await super().shutdown(sockets)
 
 
-def _announce(address: str, open_browser: bool) -> None:
-    print(f"Inglenook is ready at {address} (API: {address}/v1). Ctrl+C stops it.", flush=True)
-    if open_browser:  # A text-mode browser would block until it is closed.
-        threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
+def share(sharing: Sharing, port: int) -> None:
+    from ..web.tunnel import open_tunnel
+
+    address = open_tunnel(LOOPBACK if sharing.bind == "0.0.0.0" else sharing.bind, port)
+    sharing.access.hosts.add(address.partition("://")[2].lower())
+    say(f"Anyone with the secret can reach it at {address}, through Gradio's servers.")
+
+
+def announce(sharing: Sharing, ports: list[int], *, page: bool, browse: bool = False) -> None:
+    address, link = sharing.address(ports[0]), f"/sign-in#{sharing.made_secret}"
+    api = f"{sharing.address(ports[-1])}/v1"
+    where = f" is ready at {address} (API: {api})" if page else f"'s API is ready at {api}"
+    print(f"Inglenook{where}. Ctrl+C stops it.")
+    others = sharing.addresses_for_others(ports[0]) if sharing.access.network else [address]
+    if sharing.made_secret:
+        print(f"Other machines can reach it, so it needs a key: {sharing.made_secret}")
+        if page:
+            print(*(f"Sign in at {each}{link}" for each in others), sep="\n")
+            segno.make(others[0] + link).terminal(compact=True)
+    elif sharing.access.network:
+        print(f"Other machines can reach it at {' or '.join(others)}.")
+    print(end="", flush=True)
+    if browse:  # A text-mode browser would block until it is closed.
+        opened = address + link * bool(sharing.made_secret)
+        threading.Thread(target=webbrowser.open, args=(opened,), daemon=True).start()

@@ -4,7 +4,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from ..core.requests import Message, Role
+from ..core.messages import Message, Role
+from ..plugins.hooks import of_type
+from ..prompts.script import cue
 from ..services.briefing import turn_for
 from . import app
 from .text_generation import state_from
@@ -19,6 +21,9 @@ def generate_chat_prompt(user_input: str, state: Mapping[str, Any], **options: A
         turn = replace(turn, start=messages.pop().text)
     elif user_input:
         messages.append(Message(Role.USER, user_input))
+    if ours.mode != "instruct" and not turn.start and turn.speaker is Role.ASSISTANT:
+        prefix = app().extensions.hooks().chain("prefix", cue(turn), of_type(str), ours)
+        turn = replace(turn, prefix=prefix)
     system = [Message(Role.SYSTEM, ours.system)] if ours.system else []
     prompt = app().models.ready().next_turn([*system, *messages], ours.sampling, turn).text
     return (prompt, [prompt]) if options.get("also_return_rows") else prompt

@@ -1,6 +1,7 @@
 """`modules.text_generation`: tokens and raw text, from the model that is loaded."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from ..core.events import Text
 from ..core.requests import Span
 from ..plugins.interface import State
-from ..plugins.webui_state import from_dict
+from ..plugins.webui_state import SYSTEM_AS_GIVEN, from_dict
 from . import app, finder
 
 
@@ -32,11 +33,16 @@ def get_encoded_length(text: str) -> int:
 
 
 def state_from(given: Mapping[str, Any]) -> State:
-    return from_dict(given, State(app().choices.current, app().models.ready().info.window))
+    start = State(app().choices.current, app().models.ready().info.window)
+    return from_dict(given, replace(start, system=given.get(SYSTEM_AS_GIVEN, "")))
 
 
 def generate_reply(
-    question: str, state: Mapping[str, Any], stopping_strings: Iterable[str] | None = None, **_: Any
+    question: str,
+    state: Mapping[str, Any],
+    stopping_strings: Iterable[str] | None = None,
+    *_: Any,
+    **__: Any,
 ) -> Iterator[str]:
     """No extension's hooks run for it, or one that calls it would call itself."""
     sampling = state_from(state).sampling

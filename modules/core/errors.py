@@ -45,6 +45,18 @@ class NoModelError(InglenookError):
     http_status = 400
 
 
+class ForbiddenError(InglenookError):
+    """The key is good, but not for this."""
+
+    http_status = 403
+
+
+class TooLargeError(InputError):
+    """A request's body is past its limit."""
+
+    http_status = 413
+
+
 class BusyError(InglenookError):
     """The queue is full."""
 

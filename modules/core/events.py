@@ -103,6 +103,7 @@ class Finished:
     tokens_per_second: float
     drafted_tokens: int = 0
     stop_string: str | None = None
+    thought_tokens: int = 0
 
 
 Event = Reading | Thought | Text | Odds | PromptOdds | Rewritten | Called | Fault | Finished

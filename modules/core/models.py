@@ -9,10 +9,22 @@ from .pictures import key_of
 from .requests import Request, Tokens
 from .shape import Shape
 
+USUAL_EMBEDDING_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+
 
 class ModelFormat(StrEnum):
     GGUF = "gguf"
     TRANSFORMERS = "transformers"
+    REMOTE = "remote"
+
+
+@dataclass(frozen=True)
+class Remote:
+    """A model on another server."""
+
+    address: str
+    key: str = field(repr=False)
+    model: str
 
 
 @dataclass(frozen=True)
@@ -73,6 +85,7 @@ class ModelFile:
     projector: Projector | None = None
     packing: Packing | None = None
     has_eyes: bool = False
+    remote: Remote | None = None
 
     @property
     def sees(self) -> bool:
@@ -111,7 +124,10 @@ class Placement:
 
 @dataclass(frozen=True)
 class ModelInfo:
-    """All `slots` share one cache of `window` tokens, which a lone request can fill."""
+    """All `slots` share one cache of `window` tokens, which a lone request can fill.
+
+    `lacks` has the reason for each setting, or other ability, that it does not have.
+    """
 
     window: int
     slots: int
@@ -124,6 +140,8 @@ class ModelInfo:
     can_shift: bool = False
     sees: bool = False
     notes: tuple[str, ...] = ()
+    is_remote: bool = False
+    lacks: dict[str, str] = field(default_factory=dict)
 
     @property
     def reply_room(self) -> int:
@@ -140,11 +158,16 @@ class ModelInfo:
             return self.window if prompt_tokens <= self.window else 0
         return max(0, self.window - prompt_tokens)
 
+    def require(self, ability: str) -> None:
+        if reason := self.lacks.get(ability):
+            raise InputError(f"{ability} cannot be used. {reason}")
+
     def check(self, request: Request) -> None:
         """Refuse what this model cannot run, before native code sees it."""
         if not request.prompt or (request.pictures and key_of(request.prompt[-1])):
             raise InputError("The prompt is empty. Write something for the model to continue.")
-        if not self.room_after(len(request.prompt)):
+        # A remote prompt's length is only an estimate, so that server is the judge.
+        if not (self.room_after(len(request.prompt)) or self.is_remote):
             raise PromptTooLongError(
                 f"The prompt is {len(request.prompt):,} tokens long, which leaves no room for a "
                 f"reply in the window of {self.window:,}. Shorten it, or load the model with a "
@@ -157,6 +180,16 @@ class ModelInfo:
             else request.prompt
         )
         sampling, first = request.sampling, request.first_token
+        if self.lacks:
+            # A sampler may be left out, but not what promises something of the reply.
+            promised = {
+                name: sampling.is_set(name)
+                for name in ("regex", "grammar_string", "banned_strings")
+            }
+            promised["odds"] = request.odds is not None
+            promised["tool_choice"] = bool(request.turn and request.turn.must_call)
+            for name in filter(promised.__getitem__, promised):
+                self.require(name)
         if self.encoder_decoder and (sampling.banned_strings or request.score_prompt):
             raise InputError(
                 "An encoder-decoder model can neither take back a phrase nor score its prompt. "

@@ -6,7 +6,7 @@ from enum import StrEnum
 from typing import Any
 
 from .load_options import LoadOptions
-from .models import ModelFile, Packing
+from .models import ModelFile, Packing, Remote
 
 
 @dataclass(frozen=True)
@@ -73,6 +73,7 @@ class Plan:
     sees: bool = False
     draft_packing: Packing | None = None
     has_gpu: bool = False
+    remote: Remote | None = None
 
     @property
     def pools(self) -> tuple[Pool, ...]:

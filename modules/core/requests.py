@@ -2,39 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from enum import StrEnum
 from typing import Any
 
+from .messages import Message
 from .pictures import Picture
 from .sampling import Sampling
-from .tools import Call
+from .turn import Turn
 
 Tokens = tuple[int, ...]
 
 # An owner whose cache never reaches the disk: for text typed into a chat that does not exist yet,
 # say, which no deletion could find later.
 UNSAVED = "unsaved"
-
-
-class Role(StrEnum):
-    SYSTEM = "system"
-    USER = "user"
-    ASSISTANT = "assistant"
-    TOOL = "tool"
-
-
-@dataclass(frozen=True)
-class Message:
-    """A `pinned` one stays in the prompt when the turns around it are left out.
-
-    `calls` are those that an assistant makes, or the one that a tool answers.
-    """
-
-    role: Role
-    text: str
-    pictures: tuple[Picture, ...] = ()
-    pinned: bool = False
-    calls: tuple[Call, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -84,6 +63,7 @@ class Request:
     `odds`: report each token's odds, with so many rivals. `score_prompt`: the prompt's too.
     `first_token`: take this one, whatever its odds.
     `scripts`: the extensions that have hooks for tokens or logits.
+    `messages`, `turn`: what the prompt was made of, for a server that has its own template.
     """
 
     prompt: Tokens
@@ -101,6 +81,8 @@ class Request:
     score_prompt: bool = False
     first_token: int | None = None
     scripts: tuple[Script, ...] = ()
+    messages: tuple[Message, ...] = ()
+    turn: Turn | None = None
 
 
 def shared_prefix(first: Sequence[int], second: Sequence[int]) -> int:

@@ -215,7 +215,7 @@ class Sampling(Settings):
     sampler_priority: Annotated[tuple[str, ...], BeforeValidator(_separated)] = Field(
         (),
         title="Sampler order",
-        description="Samplers by name. Those not named follow, in the usual order.",
+        description="Samplers by name. Those not named go first, in the usual order.",
     )
 
     @classmethod
@@ -248,7 +248,9 @@ class Sampling(Settings):
     @field_validator(*_CONSTRAINTS, mode="before")
     @classmethod
     def _compiles(cls, given: object, info: ValidationInfo) -> object:
-        text = (json.dumps(given) if given else "") if isinstance(given, dict) else given
+        text = (
+            (json.dumps(given, default=str) if given else "") if isinstance(given, dict) else given
+        )
         if isinstance(text, str) and text:
             compile_grammar(str(info.field_name), text)
         return text

@@ -1,5 +1,6 @@
 """Sampler settings as other apps name and write them."""
 
+import math
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -54,27 +55,36 @@ def translate(given: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
     ours = _bans(values.pop("banned_tokens", ""))
     ours |= {_OURS[key]: value for key, value in values.items() if key in _OURS}
     ours |= {key: value for key, value in values.items() if key in Sampling.model_fields}
-    ours |= {
-        name: 0
-        for name in _MINUS_ONE_IS_OFF
-        if isinstance(ours.get(name), int | float) and -1 <= ours[name] < 0
-    }
+    ours |= {name: 0 for name in _MINUS_ONE_IS_OFF if -1 <= _number(ours.get(name)) < 0}
     if ours.get("grammar_string") and ours.get("json_schema") == {}:
         del ours["json_schema"]
     others = [
         key
         for key, value in values.items()
-        if key not in (*_OURS, *Sampling.model_fields) and value != IDLE_VALUES.get(key, ...)
+        if key not in (*_OURS, *Sampling.model_fields)
+        and IDLE_VALUES.get(key, ...) not in (value, _number(value))
     ]
     return ours | ({"temperature": 0} if is_greedy else {}), others
+
+
+def names_of(setting: str) -> tuple[str, ...]:
+    return setting, *_OTHER_NAMES.get(setting, ())
+
+
+def _number(value: Any) -> float:
+    """In quotes or not. What is no number is NaN, which equals nothing."""
+    try:
+        return float(value)
+    except (TypeError, ValueError, OverflowError):
+        return math.nan
 
 
 def _bans(lines: object) -> dict[str, Any]:
     """SillyTavern has one a line: token ids in brackets, or else a text."""
     bans: dict[str, Any] = {}
-    for line in filter(
-        None, map(str.strip, lines if isinstance(lines, list) else str(lines).split("\n"))
-    ):
+    listed = lines if isinstance(lines, list) else str(lines).split("\n")
+    texts = (f"[{each}]" if isinstance(each, int) else str(each).strip() for each in listed)
+    for line in filter(None, texts):
         if re.fullmatch(r"\[[\d, ]*\]", line):
             bans.setdefault("custom_token_bans", []).extend(re.findall(r"\d+", line))
         else:

@@ -3,7 +3,7 @@
 Flags, widgets, API fields, preset checks and docs/reference.md all derive from the declaration.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -81,10 +81,14 @@ def flags_for(settings: type[Settings], field: str) -> list[str]:
 
 
 def explain(error: ValidationError) -> str:
+    return explain_problems(error.errors())
+
+
+def explain_problems(problems: Sequence[Mapping[str, Any]]) -> str:
     """One sentence for each bad value: its name, the rule, and what was given."""
     sentences = []
-    for problem in error.errors()[:3]:
-        name = ".".join(str(part) for part in problem["loc"]) or "The input"
+    for problem in problems[:3]:
+        name = ".".join(str(part) for part in problem["loc"] if "[" not in str(part)) or "The input"
         rule = problem["msg"].removeprefix("Value error, ")
         if problem["type"] == "missing":
             sentences.append(f"{name} is required.")

@@ -14,6 +14,8 @@ from .sampler.chain import Sampler
 
 Adjust = Callable[[Logits, Sequence[int]], None]
 
+_PHRASE_TOKENS = 32
+
 
 @dataclass(slots=True)
 class Drawn:
@@ -38,7 +40,12 @@ class Chooser:
         self._revealed = {
             tokenizer.encode(text, literal=False)[-1]: text.encode() for text in shown
         }
-        self._guard = PhraseGuard(sampling.banned_strings) if sampling.banned_strings else None
+        self._guard = None
+        if sampling.banned_strings:
+            last = (t for t in request.prompt[-_PHRASE_TOKENS:] if t < lexicon.vocabulary.size)
+            self._guard = PhraseGuard(sampling.banned_strings, b"".join(map(self.piece, last)))
+        marks = request.thinking
+        self._marks = (marks.opening.encode(), marks.closing.encode()) if marks else ()
         grammar = None if request.read_only else sampling.grammar()
         self._constraint = Constraint(grammar, lexicon, request) if grammar else None
 
@@ -68,7 +75,8 @@ class Chooser:
         token = request.first_token or 0 if is_forced else self.sampler.draw(pool)
         odds = None if own is None else odds_of(token, request.odds or 0, own, pool, self.piece)
         self.drawn.append(drawn := Drawn(token, self.piece(token), odds))
-        if taken_back := guard and guard.add(token, drawn.piece):
+        is_mark = drawn.piece in self._marks  # Banning "think" must not keep it thinking.
+        if taken_back := guard and guard.add(token, b"\0" if is_mark else drawn.piece):
             del self.drawn[-taken_back:]
             if constraint:
                 constraint.replay([(each.token, each.piece) for each in self.drawn])

@@ -3,15 +3,23 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
+_HALF_A_CHARACTER = "\ufffd"
+
 
 class PhraseGuard:
-    """It follows a reply's tokens. Only the first `cleared` of them may be shown."""
+    """It follows a reply's tokens. Only the first `cleared` of them may be shown.
 
-    def __init__(self, phrases: Iterable[str]) -> None:
+    `before` is the end of the prompt, where a phrase may have begun.
+    """
+
+    def __init__(self, phrases: Iterable[str], before: bytes = b"") -> None:
         self.cleared = 0
         self._phrases = {phrase.casefold() for phrase in phrases}
         self._starts = {phrase[:end] for phrase in self._phrases for end in range(1, len(phrase))}
         self._reach = 4 * max(map(len, self._phrases))
+        end = before.decode(errors="ignore").casefold()
+        ends = (end[at:] for at in range(len(end)) if end[at:] in self._starts)
+        self._lead = next((it for it in ends if not any(p in it for p in self._phrases)), "")
         self._tokens: list[int] = []
         self._pieces: list[bytes] = []
         self._refused: dict[int, list[int]] = defaultdict(list)
@@ -32,9 +40,10 @@ class PhraseGuard:
         text = self._text(first, len(self._pieces))
         if hits := [text.index(phrase) for phrase in self._phrases if phrase in text]:
             return self._take_back(self._token_at(first, min(hits)))
-        starts = range(max(0, len(text) - self._reach // 4), len(text))
-        begun = next((at for at in starts if text[at:] in self._starts), None)
-        self.cleared = len(self._pieces) if begun is None else self._token_at(first, begun)
+        whole = text.removesuffix(_HALF_A_CHARACTER)
+        starts = range(max(0, len(whole) - self._reach // 4), len(whole))
+        begun = next((at for at in starts if whole[at:] in self._starts), len(whole))
+        self.cleared = len(self._pieces) if begun == len(text) else self._token_at(first, begun)
         return 0
 
     def _take_back(self, place: int) -> int:
@@ -51,4 +60,5 @@ class PhraseGuard:
         return next(at for at in held if len(self._text(first, at + 1)) > character)
 
     def _text(self, start: int, end: int) -> str:
-        return b"".join(self._pieces[start:end]).decode(errors="ignore").casefold()
+        text = b"".join(self._pieces[start:end]).decode(errors="replace").casefold()
+        return text if start else self._lead + text

@@ -54,7 +54,7 @@ class Reply:
         self._text = TextStream(
             sampling.stop, request.thinking, drop_first_space=info.vocabulary.space_first and alone
         )
-        self._shown = 0
+        self._shown = self._thought_tokens = 0
         self._asked_at = self._first_at = self._last_at = time.perf_counter()
 
     @property
@@ -113,6 +113,7 @@ class Reply:
                 tokens_per_second=max(0, len(drawn) - 1) / writing if writing else 0.0,
                 drafted_tokens=self.drafted_tokens,
                 stop_string=self._text.stopped_by,
+                thought_tokens=self._thought_tokens,
             )
         )
 
@@ -130,6 +131,7 @@ class Reply:
         for each in self._chooser.drawn[self._shown : count]:
             if self._text.stopped_by:
                 break
+            self._thought_tokens += self._text.thinking
             piece = b"" if each.token in self._end_tokens else each.piece
             for event in (*filter(None, [each.odds]), *self._text.feed(piece)):
                 self._emit(event)

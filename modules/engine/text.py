@@ -30,6 +30,10 @@ class TextStream:
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._held = ""
 
+    @property
+    def thinking(self) -> bool:
+        return bool(self._splitter and self._splitter.thinking)
+
     def feed(self, piece: bytes) -> list[Thought | Text]:
         if self._drop_space and piece:
             piece, self._drop_space = piece.removeprefix(b" "), False

@@ -19,6 +19,7 @@ class Origin(StrEnum):
     LM_STUDIO = "LM Studio"
     HUGGING_FACE = "Hugging Face"
     LLAMA_CPP = "llama.cpp"
+    REMOTE = "Remote"
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..core.errors import InputError, ModelFileError, NotAModelError, NotFoundError
+from ..core.errors import InputError, LoadError, ModelFileError, NotAModelError, NotFoundError
 from ..core.models import ModelFile, ModelFormat
 from ..core.paths import Paths
 from .homes import Candidate, Home, Origin, candidates, other_homes
 from .index import Index
 from .naming import CONFIG, WEIGHTS, family, folder_name, is_gguf, is_projector, part_names
 from .projectors import Pairing
+from .remote import PREFIX, RemoteServer
 
 
 @dataclass(frozen=True)
@@ -39,14 +40,21 @@ class Shelf:
         others: Sequence[Home] = (),
         projectors: Path | None = None,
         index: Path | None = None,
+        remote: RemoteServer | None = None,
     ) -> None:
+        self._remote = remote
         self.folder = folder
         self.homes = [Home(Origin.OURS, folder), *others]
         self._projectors = projectors
         self._index = Index(index)
 
     def __contains__(self, name: str) -> bool:
+        if self._remote and name.startswith(PREFIX):
+            return any(entry.name == name and entry.model for entry in self._remote_entries())
         return name in self._candidates()
+
+    def usable(self) -> list[str]:
+        return [entry.name for entry in self.entries() if entry.model]
 
     def entries(self) -> list[Entry]:
         entries, pairing = [], Pairing(self._projectors)
@@ -62,10 +70,19 @@ class Shelf:
                 if not is_projector(found.path.name):
                     entries.append(replace(entry, problem=str(error)))
         self._index.save({entry.path for entry in entries})
-        return entries
+        return entries + self._remote_entries()
 
     def find(self, name_or_path: str) -> ModelFile:
         """Raises NotFoundError if there is no such thing, and ModelFileError if it is broken."""
+        if self._remote and f"{name_or_path}/".startswith(PREFIX):
+            served = self._remote.models()
+            if name_or_path == PREFIX[:-1] and served:  # That is its first, and often only, model.
+                return next(iter(served.values()))
+            if name_or_path not in served:
+                raise NotFoundError(
+                    f"{self._remote.address} has only: {', '.join(served) or 'no model'}."
+                )
+            return served[name_or_path]
         found = self.locate(name_or_path)
         model = self._inspect(found, Pairing(self._projectors))
         if model.path != found.path:  # It was named by its folder, or by a later part.
@@ -120,6 +137,13 @@ class Shelf:
         except OSError as error:
             raise InputError(f"{name} could not be deleted: {error.strerror}.") from None
 
+    def _remote_entries(self) -> list[Entry]:
+        try:
+            served = self._remote.models() if self._remote else {}
+        except LoadError as error:
+            return [Entry(PREFIX[:-1], Path(PREFIX), Origin.REMOTE, problem=str(error))]
+        return [Entry(name, model.path, Origin.REMOTE, model) for name, model in served.items()]
+
     def _inspect(self, found: Candidate, pairing: Pairing) -> ModelFile:
         model = self._index.inspect(found.path, found.name)
         if model.format is not ModelFormat.GGUF:
@@ -161,7 +185,7 @@ class Shelf:
         return found
 
 
-def shelf_for(paths: Paths) -> Shelf:
+def shelf_for(paths: Paths, remote: RemoteServer | None = None) -> Shelf:
     usual = paths.root / "models"
     ours = [] if usual == paths.models else [Home(Origin.OURS, usual)]
     # Path.home raises for a container's user who has none.
@@ -171,6 +195,7 @@ def shelf_for(paths: Paths) -> Shelf:
         [*ours, *other_homes(os.environ, user)],
         paths.projectors,
         paths.data / "shelf-index.json",
+        remote,
     )
 
 

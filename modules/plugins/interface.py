@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 from pydantic import Field, TypeAdapter, validate_call
 
 from ..core.chat_setup import Mode
-from ..core.requests import Message, Role, Tokens
+from ..core.messages import Message, Role
+from ..core.requests import Tokens
 from ..core.sampling import Sampling
 from ..core.settings import Multiline, Settings
 from ..core.tools import Tool

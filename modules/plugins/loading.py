@@ -2,6 +2,7 @@
 
 import ast
 import importlib
+import json
 import pkgutil
 import sys
 from collections.abc import Mapping
@@ -19,8 +20,12 @@ def load_extension(folder: Path, values: Mapping[str, Any], **environment: Any) 
     """`environment` is for the compatibility layer: the `services`, or a worker's `natives`."""
     pkgutil.resolve_name("modules.compat:install")(**environment)
     script = _import(folder)
+
+    def is_its_own(kind: type) -> bool:
+        return kind.__module__ == script.__name__
+
     for found in vars(script).values():
-        if isinstance(found, type) and issubclass(found, Extension) and found is not Extension:
+        if isinstance(found, type) and issubclass(found, Extension) and is_its_own(found):
             extension = found()
             extension.options = extension.options.changed(values)
             return extension
@@ -41,17 +46,32 @@ def blurb(folder: Path) -> str:
 def values_of(extension: Extension) -> dict[str, Any]:
     """What `load_extension` needs to make its like in a worker."""
     if isinstance(extension, WebuiScript):
-        plain = str | int | float | None
-        return {key: value for key, value in extension.params.items() if isinstance(value, plain)}
+        return {key: value for key, value in extension.params.items() if _is_json(value)}
     return dict(extension.options.model_dump(mode="json"))
+
+
+def forget_script(folder: Path) -> None:
+    """The next load reads it anew, with whatever has been mended."""
+    for name in [name for name in sys.modules if name.startswith(f"{_package_name(folder)}.")]:
+        del sys.modules[name]
+
+
+def _is_json(value: object) -> bool:
+    try:
+        return bool(json.dumps(value))
+    except (TypeError, ValueError):
+        return False
+
+
+def _package_name(folder: Path) -> str:
+    return f"extensions.{folder.name.replace('.', '_')}"
 
 
 def _import(folder: Path) -> ModuleType:
     """As extensions.NAME.script, wherever the folder is, since that is how it imports its parts."""
-    package = f"extensions.{folder.name.replace('.', '_')}"
+    package = _package_name(folder)
     if getattr(sys.modules.get(package), "__path__", None) != [str(folder)]:
-        for name in [name for name in sys.modules if name.startswith(f"{package}.")]:
-            del sys.modules[name]
+        forget_script(folder)
         sys.modules.setdefault("extensions", _package("extensions"))
         sys.modules[package] = _package(package, str(folder))
         setattr(sys.modules["extensions"], package.partition(".")[2], sys.modules[package])

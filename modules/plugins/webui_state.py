@@ -1,15 +1,18 @@
 """A State as text-generation-webui's extensions know it: a dict, with a history of pairs."""
 
 import html
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ..core.requests import Message, Role
+from ..core.messages import Message, Role
 from ..core.sampling import Sampling
-from ..core.sampling_names import IDLE_VALUES
+from ..core.sampling_names import IDLE_VALUES, translate
 from .interface import State
 
+# Two keys have the system prompt. This third shows which of them a script has changed.
+SYSTEM_AS_GIVEN = "inglenook_system"
 _GREETING = "<|BEGIN-VISIBLE-CHAT|>"
 _RENAMED = {"mode": "mode", "name1": "user", "name2": "character", "context": "system"}
 _FIXED = {"do_sample": True, "stream": True, "auto_max_new_tokens": False, "user_bio": ""}
@@ -54,11 +57,16 @@ def as_dict(state: State) -> dict[str, Any]:
         **state.notes,
         **state.sampling.model_dump(mode="json"),
         **{theirs: getattr(state, ours) for theirs, ours in _RENAMED.items()},
+        "sampler_priority": "\n".join(state.sampling.sampler_priority or Sampling.stages()),
+        "custom_token_bans": ",".join(map(str, state.sampling.custom_token_bans)),
+        "dry_sequence_breakers": json.dumps(state.sampling.dry_sequence_breakers)[1:-1],
+        "custom_stopping_strings": json.dumps(state.sampling.stop)[1:-1],
         "max_new_tokens": state.sampling.max_new_tokens or state.window // 4,
         "history": as_history(state.messages),
         "greeting": "".join(greeting),
         "character_menu": state.character,
         "custom_system_message": state.system,
+        SYSTEM_AS_GIVEN: state.system,
         "truncation_length": state.window,
     }
 
@@ -66,11 +74,10 @@ def as_dict(state: State) -> dict[str, Any]:
 def from_dict(given: Mapping[str, Any], old: State) -> State:
     before = as_dict(old)
     changed = {key: value for key, value in given.items() if value != before.get(key, ...)}
-    sampling = {key: changed.pop(key) for key in Sampling.model_fields if key in changed}
-    if changed.pop("do_sample", True) is False:
-        sampling["temperature"] = 0
+    settings = (*Sampling.model_fields, "do_sample", "custom_stopping_strings")
+    sampling, _ = translate({key: changed.pop(key) for key in settings if key in changed})
     if "custom_system_message" in changed:
-        changed["context"] = changed.pop("custom_system_message")
+        changed.setdefault("context", changed.pop("custom_system_message"))
     renamed: dict[str, Any] = {
         ours: str(changed.pop(theirs)) for theirs, ours in _RENAMED.items() if theirs in changed
     }

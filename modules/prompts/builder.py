@@ -7,18 +7,19 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ..core.errors import InputError, TemplateError
+from ..core.messages import Message, Role
 from ..core.models import ModelInfo
 from ..core.pictures import Picture
-from ..core.requests import Message, Role, Span, Thinking, Tokens
+from ..core.requests import Span, Thinking, Tokens
 from ..core.templates import ALPACA, BARE
 from ..core.text import well_formed
 from ..core.thinking import CLOSINGS, carry_on, opening_thought
 from ..core.tools import Call, Tool
+from ..core.turn import Turn
 from .control import ControlTokens
 from .script import cue, instruction, next_speakers, script
 from .template import ChatTemplate
 from .tooling import in_words
-from .turn import Turn
 
 NO_EYES = (
     "This model takes no pictures. Load one that is marked vision in the Models tab. A GGUF also "

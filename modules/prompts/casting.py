@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ..core.cards import Card
 from ..core.chat_setup import Persona
-from ..core.requests import Message, Role
+from ..core.messages import Message, Role
 from .lore import recall
 from .macros import fill_macros
 

@@ -6,8 +6,9 @@ import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from ..core.messages import Message, Role
 from ..core.models import ModelInfo
-from ..core.requests import Message, Role, Tokens, shared_prefix
+from ..core.requests import Tokens, shared_prefix
 
 _BYTES_PER_TOKEN = 4
 # At that rate, a large block is a third of a window or so.

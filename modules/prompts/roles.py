@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator, Sequence
 
-from ..core.requests import Message, Role
+from ..core.messages import Message, Role
 from .tooling import in_words
 
 

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from ..core.requests import Message, Role
-from .turn import Turn
+from ..core.messages import Message, Role
+from ..core.turn import Turn
 
 
 def script(messages: Sequence[Message], turn: Turn) -> str:

@@ -8,14 +8,14 @@ from functools import cached_property, partial
 from typing import Any
 
 from ..core.errors import TemplateError
+from ..core.messages import Message, Role
 from ..core.models import Vocabulary
-from ..core.requests import Message, Role
 from ..core.thinking import marks_for
 from ..core.tools import Tool
+from ..core.turn import Turn
 from .roles import restatements
 from .sandbox import SandboxedTemplate
 from .tooling import in_words, message_entry, offered_in_words, tool_entry
-from .turn import Turn
 
 _MARKER = re.compile(r"@message[\d.]+@")
 _HERE = "\ufdd2"

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
-from ..core.requests import Message, Role
+from ..core.messages import Message, Role
 from ..core.tools import Tool
 
 _OFFER = """\

@@ -7,13 +7,13 @@ from typing import Any
 
 from ..callbacks import Stream
 from ..core.events import StopReason
-from ..core.requests import Message
+from ..core.messages import Message
 from ..core.sampling import Sampling
 from ..core.text import well_formed
+from ..core.turn import Turn
 from ..plugins.hooks import of_type
 from ..plugins.interface import State
 from ..prompts.script import cue
-from ..prompts.turn import Turn
 from ..store.messages import MessageStore
 from ..store.records import Chat, Receipt, StoredMessage
 from .briefing import Briefer, Briefing, turn_for

@@ -1,7 +1,9 @@
 """The services of one running server or command, built and closed together."""
 
 import contextlib
+import secrets
 import threading
+import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
@@ -9,8 +11,10 @@ from pathlib import Path
 from typing import Any, Literal
 
 from ..core.errors import ConflictError, InglenookError, StoreError
+from ..core.models import USUAL_EMBEDDING_MODEL
 from ..core.paths import Paths
 from ..library.convert import convert
+from ..library.remote import RemoteServer
 from ..loaders import LOADERS, Loader
 from ..store.characters import CharacterStore
 from ..store.database import Database
@@ -40,6 +44,7 @@ from .replies import Replies
 from .writing import Writing
 
 _LAST_MODEL = "last model"
+_SHELF_FRESH_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -51,6 +56,8 @@ class Flags:
     settings_file: Path | None = None
     character: str = ""
     extensions: Sequence[str] = ()
+    remote: tuple[str, str] = ("", "")
+    embedding_model: str = USUAL_EMBEDDING_MODEL
 
 
 class Services:
@@ -65,17 +72,22 @@ class Services:
         guest: bool = False,
     ) -> None:
         presets = Presets(paths.preset_folders)
-        inherited = (
-            Inherited() if guest else inherited_settings(paths, flags.settings_file, presets)
-        )
+        inherited = inherited_settings(paths, flags.settings_file, presets)
+        address, key = flags.remote if flags.remote[0] else inherited.remote
+        inherited = Inherited() if guest else inherited
         options = InheritedOptions(paths)
         self.remarks = [*inherited.remarks, *options.remarks]
         self.paths = paths
+        self.embedding_model = flags.embedding_model
+        self._switching = threading.Lock()
+        self._shelved: tuple[float, dict[str, bool]] = (0.0, {})
         self._database = database = Database(paths.database, guest=guest)
         self._preferences = preferences = PreferenceStore(database)
         self._is_guest = guest
         self._closing = threading.Event()
-        self.models = models = ModelHost(paths, preferences, loaders)
+        self.models = models = ModelHost(
+            paths, preferences, loaders, RemoteServer(address, key) if address else None
+        )
         self.settings = ModelSettings(preferences, options, flags.load)
         self.jobs = Jobs()
         self.downloads = Downloads(paths, models, self.jobs)
@@ -101,12 +113,19 @@ class Services:
             ):  # A full disk must not keep chats from being read.
                 self.chats.sweep()
 
-    def load(self, name_or_path: str, *, afresh: bool = False, wait: bool = False) -> Load:
+    def load(
+        self,
+        name_or_path: str,
+        *,
+        afresh: bool = False,
+        wait: bool = False,
+        values: Mapping[str, Any] = {},
+    ) -> Load:
         """`afresh` forgets what earlier failures taught, and so tries the fastest settings."""
         file = self.models.find(name_or_path)
         if afresh:
             self.models.lessons.forget(file.name)
-        load = self.models.load(file, self.settings.for_load(file.name), wait=wait)
+        load = self.models.load(file, self.settings.for_load(file.name).changed(values), wait=wait)
         name = file.name if file.name in self.models.shelf else str(file.path)
 
         def remember(outcome: Future[LoadedModel]) -> None:
@@ -115,6 +134,23 @@ class Services:
 
         load.outcome.add_done_callback(remember)
         return load
+
+    def serve(self, name: str) -> Load:
+        """The model that is to answer a client: the one it names, if that is on the shelf."""
+        with self._switching:
+            now = self.models.status()
+            is_there = now.name == name and bool(now.model or now.loading or now.resting)
+            if name and not is_there and self._is_shelved(name):
+                return self.load(name, wait=True)
+        return self.models.expect()
+
+    def own_secret(self) -> str:
+        """It is made once for each data folder."""
+        if not (secret := self._preferences.get("secret", "")):
+            secret = secrets.token_urlsafe(18)
+            with contextlib.suppress(StoreError):
+                self._preferences.set("secret", secret)
+        return str(secret)
 
     def switch(self, name: str, *, afresh: bool, replies: Literal["ask", "wait", "stop"]) -> None:
         """Load from the page, where `replies` says what is to become of any that are running."""
@@ -164,6 +200,15 @@ class Services:
                 pass
 
         threading.Thread(target=watch, name="idle timeout", daemon=True).start()
+
+    def _is_shelved(self, name: str) -> bool:
+        """Most clients send a name that means nothing here, and a search of the disk is slow."""
+        if time.monotonic() - self._shelved[0] > _SHELF_FRESH_SECONDS:
+            self._shelved = time.monotonic(), {}
+        known = self._shelved[1]
+        if name not in known:
+            known[name] = name in self.models.shelf
+        return known[name]
 
     def _playing(self, name: str) -> dict[str, str]:
         if character := self.characters.store.named(name):

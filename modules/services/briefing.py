@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from ..core.messages import Message, Role
 from ..core.pictures import Picture
-from ..core.requests import Message, Role
 from ..core.sampling import Sampling
+from ..core.turn import Turn
 from ..plugins.interface import State
 from ..prompts.casting import Cast
 from ..prompts.documents import quoted
-from ..prompts.turn import Turn
 from ..store.records import Chat, StoredMessage
 from ..store.templates import Templates
 from .archives import Archives, cache_owner

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ..core.errors import InputError
-from ..core.requests import Role
+from ..core.messages import Role
 from ..core.sampling import Sampling
 from ..core.text import well_formed
 from ..prompts.builder import NO_EYES

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..core.chat_setup import ChatSetup
 from ..core.errors import InputError
-from ..core.requests import Role
+from ..core.messages import Role
 from ..core.text import well_formed
 from ..store.chats import BIN_SECONDS
 from ..store.formats.markdown import as_markdown

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 from ..core.errors import InglenookError, InputError
 from ..core.images import is_picture, read_picture
+from ..core.messages import Role
 from ..core.pictures import Picture
-from ..core.requests import Role
 from ..core.text import well_formed
 from ..prompts.documents import read_document
 from ..store.records import Attachment, Chat, StoredMessage

@@ -76,7 +76,11 @@ class Continuing:
         if self.order.ways > 1:
             changes["max_new_tokens"] = sampling.max_new_tokens or _WAY_TOKENS
         request = replace(prepared.request, sampling=sampling.changed(changes))
-        request = replace(request, odds=_RIVALS, first_token=self.order.first_token)
+        request = replace(
+            request,
+            odds=None if "odds" in model.info.lacks else _RIVALS,
+            first_token=self.order.first_token,
+        )
         return self._extended.stream(model, replace(prepared, request=request), state)
 
     def _prepare(self, model: LoadedModel) -> tuple[Prepared, State]:
@@ -97,7 +101,7 @@ class Continuing:
         with self._lock:
             way = self._ways[number] = as_way(text and self._joint + text, take, self.order.others)
             if self.order.ways:
-                new = replace(self.document, aside=tuple(self._ways))
+                new = replace(self.document, aside=tuple(self._ways), aside_at=self.order.at)
             else:
                 # If nothing came, what was to be replaced comes back.
                 fallback = self.order.others[-1] if draft.done and self.order.others else way

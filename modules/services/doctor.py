@@ -51,7 +51,11 @@ def diagnose(paths: Paths, loaders: Sequence[Loader], threads_flag: int = 0) -> 
     """It needs no engine and no database, since it must say what is wrong with them."""
     machine = probe_machine()
     with ThreadPoolExecutor() as pool:
-        engines = list(pool.map(lambda loader: _engine(machine, loader), loaders))
+        engines = list(
+            pool.map(
+                lambda loader: _engine(machine, loader), [each for each in loaders if each.survey]
+            )
+        )
     cards = ask("nvidia-smi", "--query-gpu=name,compute_cap", "--format=csv,noheader")
     found = Findings(
         machine,

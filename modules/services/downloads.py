@@ -71,7 +71,7 @@ class Downloads:
         self._jobs.start(source.title, lambda job: self.fetch(source, job.report, job.cancel))
 
     def start_starter(self, then: Callable[[Path], object]) -> None:
-        loaders = self._models.loaders
+        loaders = [each for each in self._models.loaders if each.survey]
         names = {ModelFormat.GGUF: FIRST.repository, ModelFormat.TRANSFORMERS: FIRST_AS_FOLDER}
         sources = [
             parse_source(names[each.formats[0]]) for each in loaders if not each.why_missing()

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from ..callbacks import Item, Relay, Stream
 from ..core.events import Called, Event, Fault, Finished, Rewritten, StopReason, Text, Thought
-from ..core.requests import Message, Role, Script
+from ..core.messages import Message, Role
+from ..core.requests import Script
 from ..core.tools import Call, Tool
 from ..plugins.hooks import Hooks, explained, of_type
 from ..plugins.interface import State, describe_tool, run_tool

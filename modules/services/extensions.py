@@ -15,7 +15,7 @@ from ..core.events import Fault
 from ..core.paths import Paths
 from ..plugins.hooks import Hooks, explained
 from ..plugins.interface import Extension
-from ..plugins.loading import SCRIPT, load_extension
+from ..plugins.loading import SCRIPT, forget_script, load_extension
 from ..prompts.documents import read_document
 from ..store.preferences import PreferenceStore
 from .aides import Aides
@@ -125,5 +125,6 @@ class ExtensionService:
         except (Exception, SystemExit) as error:
             logging.getLogger(f"extensions.{name}").debug("It did not load", exc_info=True)
             self.problems[name] = f"It did not load: {explained(error)}"
+            forget_script(folder)
         else:
             self.running = {**self.running, name: extension}

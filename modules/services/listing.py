@@ -31,6 +31,8 @@ class Row:
 
     def facts(self) -> list[str]:
         """Parameters, quantisation, size, window and vision, in a few characters each."""
+        if self.source is Origin.REMOTE:
+            return [""] * 5
         count, window = self.parameters or 0, self.trained_window or 0
         return [
             f"{count / 1e9:.1f}B"

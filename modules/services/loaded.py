@@ -8,9 +8,11 @@ from functools import partial
 from ..callbacks import Stream
 from ..core.documents import DocumentSetup
 from ..core.events import Odds, Option
+from ..core.messages import Message, Role
 from ..core.plan import Plan
-from ..core.requests import UNSAVED, Message, Request, Role, Tokens
+from ..core.requests import UNSAVED, Request, Tokens
 from ..core.sampling import Sampling
+from ..core.turn import Turn
 from ..library.adapters import doubt
 from ..loaders import Engine
 from ..prompts.builder import PromptBuilder
@@ -18,7 +20,6 @@ from ..prompts.calls import SIGNS, CallSieve
 from ..prompts.fitting import Fitted, fit_chat, fit_text
 from ..prompts.manuscript import excerpt
 from ..prompts.tooling import call_schema
-from ..prompts.turn import Turn
 from .recipe import Recipe
 
 _TELLING_START = 64
@@ -55,6 +56,10 @@ class LoadedModel:
 
     def summary(self) -> str:
         where = self.info.placement
+        if self.info.is_remote:
+            return (
+                f"{self.name} runs on {where.device}, with a window of {self.info.window:,} tokens."
+            )
         return (
             f"{self.name} runs on {where.device} with {self.loader}: {where.number_type}, "
             f"a window of {self.info.window:,} tokens, {where.threads} threads."
@@ -81,21 +86,25 @@ class LoadedModel:
         owner: str = "",
         *,
         may_cut: bool = True,
+        window: int = 0,
     ) -> Prepared:
-        if turn.must_call:
+        # A server lays out the turns by its own template, unless the user has chosen another.
+        as_messages = self.info.is_remote and turn.mode == "instruct" and not turn.template
+        if turn.must_call and not as_messages:
             forms = {"json_schema": call_schema(turn.tools), "regex": "", "grammar_string": ""}
             sampling = sampling.changed(forms)
         turn = replace(turn, constrained=bool(sampling.grammar()))
         build = partial(self.prompts.chat, turn=turn)
-        if may_cut:
-            fitted = fit_chat(messages, build, self.info, shifting=sampling.context_shift)
+        if may_cut or window:
+            info = replace(self.info, window=min(window or self.info.window, self.info.window))
+            fitted = fit_chat(messages, build, info, shifting=sampling.context_shift)
         else:
             fitted = Fitted(build(messages), seen=messages)
         prompt = self.prompts.write(fitted.seen, turn)
         signs = [*prompt.stops, *(SIGNS if turn.tools else ())]
         if marks := prompt.thinking:
             signs += [marks.opening, marks.closing, *marks.preambles]
-        stops = () if turn.constrained else prompt.stops
+        stops = () if turn.constrained or as_messages else prompt.stops
         request = replace(
             _request(fitted, sampling.changed({"stop": sampling.stop + stops}), owner),
             new_text=not (turn.start or turn.thought),
@@ -103,14 +112,20 @@ class LoadedModel:
             thinking=marks,
             reveal=self.prompts.control.within(signs),
             said=turn.start,
+            messages=tuple(fitted.seen) if as_messages else (),
+            turn=turn if as_messages else None,
         )
         return Prepared(request, prompt.text, fitted.dropped, turn)
 
-    def client_turn(self, messages: Sequence[Message], sampling: Sampling, turn: Turn) -> Prepared:
-        """Nothing is left out unless the settings let the window shift."""
+    def client_turn(
+        self, messages: Sequence[Message], sampling: Sampling, turn: Turn, window: int = 0
+    ) -> Prepared:
+        """Nothing is left out unless the settings let the window shift, or one is given."""
         asked = next((n for n, m in enumerate(messages) if m.role is Role.USER), 0)
         owner = _owner_by(list(messages[: asked + 1]), sampling)
-        return self.next_turn(messages, sampling, turn, owner, may_cut=sampling.context_shift)
+        return self.next_turn(
+            messages, sampling, turn, owner, may_cut=sampling.context_shift, window=window
+        )
 
     def with_prompt(self, prepared: Prepared, text: str) -> Prepared:
         """The same request with raw text for its prompt."""

@@ -17,6 +17,7 @@ from ..core.requests import Request
 from ..engine.state_files import remove_owned
 from ..hardware.power import on_battery
 from ..hardware.probe import probe_machine
+from ..library.remote import RemoteServer
 from ..library.shelf import shelf_for
 from ..loaders import LOADERS, Loader
 from ..store.preferences import PreferenceStore
@@ -40,9 +41,13 @@ class ModelStatus:
 
 class ModelHost:
     def __init__(
-        self, paths: Paths, preferences: PreferenceStore, loaders: Sequence[Loader] = LOADERS
+        self,
+        paths: Paths,
+        preferences: PreferenceStore,
+        loaders: Sequence[Loader] = LOADERS,
+        remote: RemoteServer | None = None,
     ) -> None:
-        self.shelf = shelf_for(paths)
+        self.shelf = shelf_for(paths, remote)
         self.loaders = loaders
         self.lessons = Lessons(preferences)
         self.surveys = Surveys()
@@ -60,7 +65,12 @@ class ModelHost:
     def find(self, name_or_path: str) -> ModelFile:
         """A model that was loaded by its path is then known by its name, too."""
         load = self._current
-        if load and load.name == name_or_path and name_or_path not in self.shelf:
+        if (
+            load
+            and load.name == name_or_path
+            and not load.recipe.wish.model.remote
+            and name_or_path not in self.shelf
+        ):
             return replace(self.shelf.find(str(load.recipe.wish.model.path)), name=load.name)
         return self.shelf.find(name_or_path)
 
@@ -143,7 +153,7 @@ class ModelHost:
     def read_ahead(self, make_request: Callable[[LoadedModel], Request]) -> None:
         """Have a prompt that may soon be sent read now, if that costs nobody anything."""
         model = self.status().model
-        if model and not model.info.encoder_decoder and not on_battery():
+        if model and not (model.info.encoder_decoder or model.info.is_remote) and not on_battery():
             with contextlib.suppress(InglenookError):  # Sending it will say what is wrong.
                 model.engine.submit(replace(make_request(model), read_only=True))
 
@@ -153,6 +163,10 @@ class ModelHost:
             if self._current:
                 self._current.forget(owner)
         remove_owned(self._paths.prompt_cache, owner)
+
+    def lacks(self) -> dict[str, str]:
+        model = self.status().model
+        return model.info.lacks if model else {}
 
     def status(self) -> ModelStatus:
         if not (load := self._current):

@@ -33,6 +33,7 @@ class Edit:
     tail: int
     marks: tuple[Mark, ...] = ()
     aside: tuple[Way, ...] = ()
+    aside_at: int = 0
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,13 @@ class NotebookService:
         self.store.add(WholeDocument(document))
         return document.id
 
+    def take_in(self, whole: WholeDocument) -> str:
+        """A file that came in before, and has been written on since, comes in as a new one."""
+        document = whole.document
+        if not self.store.add(whole) and self.store.read(document.id).text != document.text:
+            self.store.add(WholeDocument(document := replace(document, id=uuid.uuid4().hex)))
+        return document.id
+
     def read(self, document: str) -> tuple[Document, Order | None]:
         """While an order is being carried out, the text is as it was before that."""
         with self._lock:
@@ -78,7 +86,9 @@ class NotebookService:
             head, rest = split(old.text, edit.head)
             gone, tail = split(rest, max(0, units(rest) - edit.tail))
             text = head + well_formed(edit.middle) + tail
-            new = replace(old, text=text, marks=edit.marks, aside=edit.aside)
+            new = replace(
+                old, text=text, marks=edit.marks, aside=edit.aside, aside_at=edit.aside_at
+            )
             return self.store.save(new, keep_old=len(gone) > _MUCH or not (head or tail)).revision
 
     def describe(self, document: str, title: str | None, setup: Mapping[str, Any]) -> None:

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from ..callbacks import Stream
 from ..core.errors import ConflictError
-from ..core.requests import Role
+from ..core.messages import Role
 from ..core.sampling import Sampling
-from ..prompts.turn import Turn
+from ..core.turn import Turn
 from ..store.records import Chat, Receipt, StoredMessage
 from .answering import Answering
 from .archives import Archives

@@ -40,12 +40,15 @@ def inserted(document: Document, at: int, way: Way) -> Document:
 
 
 def rows_for(odds: Sequence[Odds]) -> list[object]:
-    """For each token: the text that it added, its own row, and a row for each of its rivals."""
-    decoder = codecs.getincrementaldecoder("utf-8")("replace")
-    return [
-        (decoder.decode(each.chosen.piece), _row(each.chosen), list(map(_row, each.likeliest)))
-        for each in odds
-    ]
+    """For each token: the text that it added, its own row, and a row for each of its rivals.
+
+    Nothing can take the place of one that begins in the middle of a character.
+    """
+    decoder, rows = codecs.getincrementaldecoder("utf-8")("replace"), list[object]()
+    for each in odds:
+        rivals = [] if decoder.getstate()[0] else list(map(_row, each.likeliest))
+        rows.append((decoder.decode(each.chosen.piece), _row(each.chosen), rivals))
+    return rows
 
 
 def _row(option: Option) -> tuple[int, str, float, float]:

@@ -46,6 +46,7 @@ class Inherited:
     character: str = ""
     extensions: list[str] = field(default_factory=list)
     params: dict[str, Any] = field(default_factory=dict)
+    remote: tuple[str, str] = ("", "")
     remarks: list[str] = field(default_factory=list)
 
 
@@ -83,12 +84,13 @@ def inherited_settings(paths: Paths, named: Path | None, presets: Presets) -> In
     )
     # There, the instruct mode leaves out the character.
     character = str(settings.pop("character", "")) * (setup.get("mode", "instruct") != "instruct")
+    remote = str(settings.pop("remote", "")), str(settings.pop("remote_key", ""))
     known, unused = translate(settings)
     values |= _usable(Sampling(), known, path.name, remarks)
     if unused:
         more = f" and {len(unused) - 8} more" if len(unused) > 8 else ""
         remarks.append(f"{path.name}: Inglenook has no use for {', '.join(unused[:8])}{more}.")
-    return Inherited(values, persona, setup, character, extensions, params, remarks)
+    return Inherited(values, persona, setup, character, extensions, params, remote, remarks)
 
 
 class InheritedOptions:
@@ -106,7 +108,7 @@ class InheritedOptions:
         for pattern, settings in entries.items():
             where = f"{path.name}, {pattern}"
             if isinstance(settings, dict):
-                options = _translated({str(key).lower(): v for key, v in settings.items()})
+                options = translated_options({str(key).lower(): v for key, v in settings.items()})
                 self._entries[pattern] = _usable(LoadOptions(), options, where, self.remarks)
             else:
                 self.remarks.append(f"{where}: its settings should be indented under it.")
@@ -129,7 +131,7 @@ def _matches(pattern: str, name: str) -> bool:
         return False
 
 
-def _translated(old: Mapping[str, Any]) -> dict[str, Any]:
+def translated_options(old: Mapping[str, Any]) -> dict[str, Any]:
     names = {
         flag.removeprefix("--").replace("-", "_"): name
         for name in LoadOptions.storable()

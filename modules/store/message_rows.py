@@ -10,7 +10,7 @@ from dataclasses import astuple, replace
 from pydantic import TypeAdapter
 
 from ..core.errors import NotFoundError
-from ..core.requests import Role
+from ..core.messages import Role
 from .records import Attachment, Receipt, StoredMessage
 from .tree import Tree
 

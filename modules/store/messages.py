@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from ..core.requests import Role
+from ..core.messages import Role
 from .chats import insert_chat, read_chat, scrub_index, title_for
 from .database import Database
 from .history import History

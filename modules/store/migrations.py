@@ -126,10 +126,11 @@ MIGRATIONS = (
         setup TEXT NOT NULL,  -- JSON, as are marks and aside.
         text TEXT NOT NULL,
         marks TEXT NOT NULL,
-        aside TEXT NOT NULL
+        aside TEXT NOT NULL,
+        aside_at INTEGER NOT NULL
     );
     INSERT INTO documents
-    SELECT lower(hex(randomblob(16))), '', 0, strftime('%s'), '{}', text, '[]', '[]'
+    SELECT lower(hex(randomblob(16))), '', 0, strftime('%s'), '{}', text, '[]', '[]', 0
     FROM notebooks WHERE text != '';
     DROP TABLE notebooks;
     CREATE TABLE takes (

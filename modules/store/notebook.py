@@ -39,7 +39,7 @@ class Way:
 
 @dataclass(frozen=True)
 class Document:
-    """`aside` has continuations that are on offer, and not yet in the text."""
+    """`aside` has continuations that are on offer, to go in at `aside_at`."""
 
     id: str
     title: str = ""
@@ -49,6 +49,7 @@ class Document:
     setup: DocumentSetup = field(default_factory=DocumentSetup)
     revision: int = 0
     updated: float = 0.0
+    aside_at: int = 0
 
 
 @dataclass(frozen=True)
@@ -83,8 +84,8 @@ class NotebookStore:
         with self._database.transaction() as db:
             row = document.id, document.title, document.setup.model_dump_json(exclude_defaults=True)
             added = db.execute(
-                "INSERT OR IGNORE INTO documents (id, title, setup, text, marks, aside, revision, "
-                "updated) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                "INSERT OR IGNORE INTO documents (id, title, setup, text, marks, aside, aside_at, "
+                "revision, updated) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
                 (*row, *_content(document), document.revision, document.updated or time.time()),
             ).rowcount
             if added:
@@ -119,7 +120,8 @@ class NotebookStore:
             ):
                 history.add(old[0])
             db.execute(
-                "UPDATE documents SET text = ?, marks = ?, aside = ?, revision = revision + 1, "
+                "UPDATE documents SET text = ?, marks = ?, aside = ?, aside_at = ?, "
+                "revision = revision + 1, "
                 "updated = ? WHERE id = ?",
                 (*_content(document), time.time(), document.id),
             )
@@ -155,9 +157,10 @@ class NotebookStore:
             return History(db, document).read(number)
 
 
-def _content(document: Document) -> tuple[str, str, str]:
+def _content(document: Document) -> tuple[str, str, str, int]:
     marks = _MARKS.dump_json(document.marks, exclude_defaults=True)
-    return document.text, marks.decode(), _WAYS.dump_json(document.aside).decode()
+    aside = _WAYS.dump_json(document.aside)
+    return document.text, marks.decode(), aside.decode(), document.aside_at
 
 
 def _read(db: sqlite3.Connection, document: str) -> Document:

@@ -10,12 +10,13 @@ import yaml
 
 from ..core.errors import InputError, NotFoundError
 from ..core.sampling import Sampling
-from ..core.sampling_names import translate
+from ..core.sampling_names import names_of, translate
 from ..core.text import decode_text
 from .named_files import NamedFiles
 from .yaml_files import read_settings
 
 DEFAULT_PRESET = "Balanced"
+_BANS_AND_STOPS = {"banned_strings", "custom_token_bans", "logit_bias", "stop"}
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,8 @@ class Presets:
             ) from None
 
     def save(self, name: str, sampling: Sampling) -> None:
-        changed = {key: it for key, it in style_of(sampling).items() if sampling.is_set(key)}
+        values = style_of(sampling) | sampling.model_dump(mode="json", include=_BANS_AND_STOPS)
+        changed = {key: it for key, it in values.items() if sampling.is_set(key)}
         self.files.write(name, as_yaml(changed or {"temperature": 1.0}))
 
     def rename(self, old: str, new: str) -> None:
@@ -97,5 +99,6 @@ def _line(path: Path, error: InputError) -> str:
     """Where the setting is that the error begins with."""
     key = re.split(r"\W", str(error))[0]
     lines = decode_text(path.read_bytes()).split("\n") if key in Sampling.model_fields else []
-    found = (n for n, line in enumerate(lines, 1) if re.match(rf"\W*{key}\b", line, re.IGNORECASE))
+    start = re.compile(rf"\W*({'|'.join(names_of(key))})\b", re.IGNORECASE)
+    found = (number for number, line in enumerate(lines, 1) if start.match(line))
     return next((f"on line {number}, " for number in found), "")

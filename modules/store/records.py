@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from ..core.chat_setup import ChatSetup
 from ..core.events import StopReason
-from ..core.requests import Role
+from ..core.messages import Role
 
 
 @dataclass(frozen=True)

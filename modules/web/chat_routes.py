@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
-from ..core.requests import Role
+from ..core.messages import Role
 from ..services.app import Services
 from ..services.composing import Outlook
 from ..services.replies import SUGGESTION

@@ -7,10 +7,10 @@ from fastapi import APIRouter
 
 from ..core.chat_setup import ChatSetup
 from ..core.errors import ConflictError, InputError, NoModelError
-from ..core.requests import Role
+from ..core.messages import Role
 from ..core.sampling import Sampling
+from ..core.turn import Turn
 from ..prompts.sandbox import SandboxedTemplate
-from ..prompts.turn import Turn
 from ..services.app import Services
 from ..store.records import Chat, StoredMessage
 from .fields import Change, Field, Kind, describe
@@ -49,7 +49,10 @@ def chat_setup_routes(services: Services) -> APIRouter:
         stored = chats.get(chat)
         own, sampling = stored.setup.sampling, briefer.sampling(stored)
         names = dict.fromkeys(["temperature", "top_p", "min_p", "max_new_tokens", "seed", *own])
-        fields = [replace(describe(sampling, name), is_set=name in own) for name in names]
+        fields = [
+            replace(describe(sampling, name, services.models.lacks()), is_set=name in own)
+            for name in names
+        ]
         return Forms(_setup_fields(services, stored), fields, presets.names())
 
     @routes.patch("/chats/{chat}/setup")

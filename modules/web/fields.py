@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, Literal, get_args, get_origin
@@ -30,6 +31,7 @@ class Field:
     choices: tuple[str, ...] = ()
     slider: Slider | None = None
     labels: tuple[str, ...] = ()
+    lacking: str = ""
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,8 @@ class Change:
     value: Any = None
 
 
-def describe(settings: Settings, name: str) -> Field:
+def describe(settings: Settings, name: str, lacks: Mapping[str, str] = {}) -> Field:
+    """`lacks` has the reason for each setting that the model in use cannot follow."""
     field = type(settings).model_fields[name]
     kind, choices = Kind.TEXT, ()
     if get_origin(field.annotation) is Literal:
@@ -54,7 +57,15 @@ def describe(settings: Settings, name: str) -> Field:
     slider = next((note for note in field.metadata if isinstance(note, Slider)), None)
     value, is_set = shown(getattr(settings, name)), settings.is_set(name)
     return Field(
-        name, field.title or name, field.description or "", kind, value, is_set, choices, slider
+        name,
+        field.title or name,
+        field.description or "",
+        kind,
+        value,
+        is_set,
+        choices,
+        slider,
+        lacking=lacks.get(name, ""),
     )
 
 

@@ -33,6 +33,7 @@ class Facts:
     adapters: str
     notes: tuple[str, ...]
     cautious: bool
+    lacks: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,8 @@ def _facts(model: LoadedModel) -> Facts:
         device=f"CPU, {where.threads} threads" if where.device == "CPU" else where.device,
         number_type=where.number_type,
         window=model.info.window,
-        memory=memory,
+        memory="" if model.info.is_remote else memory,
+        lacks=model.info.lacks,
         prompt_cache=f"Up to {kept}" if kept else "Off",
         adapters=", ".join(f"{each.path.name} × {each.scale:g}" for each in model.adapters),
         notes=model.notes,

@@ -44,8 +44,7 @@ def notebook_routes(notebook: NotebookService) -> APIRouter:
     @routes.post("/import")
     async def take_in(name: str, request: Request) -> str:
         whole = read_text(await received(request, name), name)
-        await run_in_threadpool(store.add, whole)
-        return whole.document.id
+        return await run_in_threadpool(notebook.take_in, whole)
 
     @routes.get("/{document}")
     def read(document: str) -> Opened:

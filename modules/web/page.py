@@ -25,7 +25,7 @@ from .shelf_routes import shelf_routes
 from .theme import make_theme
 
 
-def mount_page(app: FastAPI, services: Services) -> None:
+def mount_page(app: FastAPI, services: Services, subpath: str) -> None:
     page, with_ui = _build_page(services)
     app.mount("/ui", _script_routes(services, with_ui))
     sheets = sorted(ASSETS.glob("*.css"))
@@ -33,6 +33,7 @@ def mount_page(app: FastAPI, services: Services) -> None:
         app,
         page,
         "/",
+        root_path=subpath or None,
         theme=make_theme(),
         head="".join(f'<link rel="stylesheet" href="ui/assets/{css.name}">' for css in sheets),
         favicon_path=str(ASSETS / "icon.svg"),

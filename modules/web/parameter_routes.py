@@ -56,7 +56,10 @@ def parameter_routes(services: Services) -> APIRouter:
     @routes.get("")
     def parameters() -> Parameters:
         now, groups = choices.current, Sampling.groups().items()
-        fields = {title: [describe(now, name) for name in names] for title, names in groups}
+        fields = {
+            title: [describe(now, name, services.models.lacks()) for name in names]
+            for title, names in groups
+        }
         return Parameters(fields, presets.names(), choices.matching_preset(), advice())
 
     @routes.patch("")

@@ -117,7 +117,7 @@ def shelf_routes(services: Services) -> APIRouter:
 
 def _row(row: listing.Row) -> Row:
     details = row.problem or " · ".join(filter(None, [row.source, *row.facts()]))
-    convertible = not row.problem or "`convert`" in row.problem
+    convertible = row.source is not Origin.REMOTE and "`convert`" in (row.problem or "`convert`")
     return Row(
         row.name, details, bool(row.problem), row.source is Origin.OURS, convertible, row.fit
     )

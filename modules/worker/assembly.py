@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ..core.errors import InputError, LoadError
+from ..core.importing import quick_imports
 from ..core.machine import Build
 from ..core.models import Adapter
 from ..core.progress import OnProgress
@@ -87,7 +88,8 @@ class Assembly:
 
 def _import(name: str) -> Any:
     try:
-        return pkgutil.resolve_name(name)
+        with quick_imports():
+            return pkgutil.resolve_name(name)
     except Exception as error:  # A native library can fail to load in any number of ways.
         cause = " ".join(str(error).split())[:400].rstrip(".")
         raise LoadError(

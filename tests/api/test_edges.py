@@ -12,14 +12,10 @@ from modules.callbacks import Stream
 from modules.core.events import Finished, StopReason
 from modules.core.sampling import Sampling
 from modules.worker.client import QUEUE_LENGTH
+from tests.api.clients import openai_for
 from tests.running import wait_until
 
 HI = {"messages": [{"role": "user", "content": "Hi"}]}
-
-
-@pytest.fixture
-def client(scripted_url):
-    return openai.OpenAI(base_url=f"{scripted_url}/v1", api_key="none", max_retries=0)
 
 
 def test_with_no_model_the_list_is_empty_and_a_request_says_so(client):
@@ -35,7 +31,7 @@ def test_what_clients_send_is_understood(client, load_scripted):
         {"role": "assistant", "content": None},
         {"role": "user", "name": "me", "content": [{"type": "text", "text": "Hi"}]},
     ]
-    extra = {"n_predict": 1, "top_k": 5, "tools": [], "n": 1, "stop": None, "logprobs": False}
+    extra = {"flavour": 1, "top_k": 5, "tools": [], "n": 1, "stop": None, "logprobs": False}
     reply = client.chat.completions.create(
         model="", messages=messages, max_completion_tokens=5, extra_body=extra
     )
@@ -44,16 +40,16 @@ def test_what_clients_send_is_understood(client, load_scripted):
         assert client.completions.create(model="", prompt=prompt).choices[0].text == "Hello 😀"
 
 
-def test_a_bad_request_is_a_400_that_names_the_cause(scripted_url, load_scripted):
+def test_a_bad_request_is_a_400_that_names_the_cause(api_url, load_scripted):
     load_scripted("Hello")
     image = [{"role": "user", "content": [{"type": "image_url", "image_url": {"url": "data:,"}}]}]
     cases = [
         (HI | {"temperature": -1}, "temperature should be greater than or equal to 0, not -1"),
         (HI | {"top_p": "high"}, "top_p should be a valid number"),
-        (HI | {"temperature": float("nan")}, "temperature should be a finite number"),
+        (HI | {"temperature": float("nan")}, "Invalid JSON"),
         (HI | {"max_tokens": 0}, "max_tokens should be greater"),
         (HI | {"logit_bias": {"9999": 1}}, "logit_bias has a token id outside"),
-        (HI | {"n": 2}, "n is not supported"),
+        (HI | {"n": 17}, "n should be less than or equal to 16"),
         ({"messages": []}, "messages"),
         ({"messages": [{"role": "wizard", "content": ""}]}, "messages.0.role"),
         ({"messages": image}, "fetches no address"),
@@ -63,10 +59,10 @@ def test_a_bad_request_is_a_400_that_names_the_cause(scripted_url, load_scripted
     ]
     for body, message in cases:
         content = body if isinstance(body, str) else json.dumps(body)
-        response = httpx2.post(f"{scripted_url}/v1/chat/completions", content=content)
+        response = httpx2.post(f"{api_url}/v1/chat/completions", content=content)
         assert response.status_code == 400, body
         assert message in response.json()["error"]["message"]
-    assert "no route" in httpx2.get(f"{scripted_url}/v1/nothing").json()["error"]["message"]
+    assert "no route" in httpx2.get(f"{api_url}/v1/nothing").json()["error"]["message"]
 
 
 @pytest.mark.parametrize(
@@ -74,14 +70,12 @@ def test_a_bad_request_is_a_400_that_names_the_cause(scripted_url, load_scripted
     [(True, 1), (False, 1), (False, 900_000)],
     ids=["streaming", "not streaming", "during the prompt"],
 )
-def test_hanging_up_frees_the_model(
-    scripted_url, load_scripted, monkeypatch, stream, prompt_length
-):
+def test_hanging_up_frees_the_model(api_url, load_scripted, monkeypatch, stream, prompt_length):
     load_scripted(window=10**6)
     events, put = [], Stream.put
     monkeypatch.setattr(Stream, "put", lambda self, event: (events.append(event), put(self, event)))
     body = {"prompt": "x" * prompt_length, "stream": stream, "max_tokens": 10**6}
-    with closing(http.client.HTTPConnection(scripted_url.removeprefix("http://"))) as connection:
+    with closing(http.client.HTTPConnection(api_url.removeprefix("http://"))) as connection:
         connection.request("POST", "/v1/completions", json.dumps(body))
         wait_until(lambda: events)
     wait_until(lambda: isinstance(events[-1], Finished))
@@ -89,7 +83,9 @@ def test_hanging_up_frees_the_model(
     assert bool(events[-1].tokens) == (prompt_length == 1)
 
 
-def test_a_crash_keeps_the_partial_text_and_the_next_request_reloads(client, load_scripted):
+def test_a_crash_keeps_the_partial_text_and_the_next_request_reloads(api_url, load_scripted):
+    # The client's type for a completion lacks the null finish_reason that OpenAI itself streams.
+    client = openai_for(api_url, _strict_response_validation=False)
     load_scripted("Hello there", abort_on="Q:Hello")
     stream = client.completions.create(model="", prompt="Q:", stream=True)
     assert "".join(next(stream).choices[0].text for _ in range(5)) == "Hello"

@@ -1,12 +1,14 @@
-"""The official client against a real server, on both engines."""
+"""The official clients against a real server, on both engines."""
 
 import json
+from typing import Literal
 
 import httpx2
 import openai
 import pytest
 from openai.types.chat import ChatCompletion, ChatCompletionChunk
 
+from tests.api.clients import CLAUDE_TOOL, RESPONSE_TOOL, claude_for, openai_for, said
 from tests.running import Server
 
 QUESTION = [{"role": "user", "content": "What is the capital of France?"}]
@@ -16,7 +18,8 @@ GREEDY = {"model": "gpt-anything", "temperature": 0, "max_tokens": 12}
 @pytest.fixture(scope="module", params=["chat_gguf", "chat_folder"])
 def client(request, tmp_path_factory):
     model = request.getfixturevalue(request.param)
-    with Server(tmp_path_factory.mktemp("data"), "--model", model, "--ctx-size", 256) as server:
+    flags = "--model", model, "--ctx-size", 256, "--nowebui", "--api-port", 0
+    with Server(tmp_path_factory.mktemp("data"), *flags) as server:
         yield openai.OpenAI(base_url=f"{server.url}/v1", api_key="none", max_retries=0)
         assert "Traceback" not in server.stderr
 
@@ -69,3 +72,49 @@ def test_a_prompt_longer_than_the_window(client):
     with pytest.raises(openai.BadRequestError, match="window of 256") as refusal:
         client.completions.create(prompt="word " * 300, **GREEDY)
     assert refusal.value.code == "context_length_exceeded"
+
+
+def test_echo_scores_a_prompt_as_it_was_written(client):
+    create = client.completions.create
+    (written,) = create(prompt="1, 2,", logprobs=2, **GREEDY | {"max_tokens": 4}).choices
+    text = "1, 2," + written.text
+    (scored,) = create(prompt=text, echo=True, logprobs=1, **GREEDY | {"max_tokens": 0}).choices
+    assert "".join(scored.logprobs.tokens) == scored.text == text
+    assert scored.logprobs.token_logprobs[0] is None
+    assert scored.logprobs.token_logprobs[-4:] == pytest.approx(
+        written.logprobs.token_logprobs, abs=0.2
+    )
+    first = client.post("/internal/encode", cast_to=object, body={"text": " "})["tokens"][0]
+    biased = create(prompt="1, 2,", logit_bias={first: -100}, n=2, **GREEDY | {"max_tokens": 1})
+    assert [choice.text != " " for choice in biased.choices] == [True, True]
+
+
+def test_a_model_that_knows_no_tools_makes_a_valid_call_in_each_api(client):
+    url, question = str(client.base_url).removesuffix("/v1/"), "Is it wet in Oslo?"
+    response = openai_for(url).responses.create(
+        model="", input=question, tools=[RESPONSE_TOOL], tool_choice="required"
+    )
+    named = {"tools": [CLAUDE_TOOL], "tool_choice": {"type": "tool", "name": "sky"}}
+    with claude_for(url).messages.stream(
+        model="", messages=said(question), max_tokens=60, **named
+    ) as stream:
+        (block,) = stream.get_final_message().content
+    for given in (json.loads(response.output[0].arguments), block.input):
+        assert given in ({"city": "Oslo"}, {"city": "Rome"})
+
+
+def test_langchain_completes_a_tool_round_trip(client):
+    from langchain_core.messages import HumanMessage
+    from langchain_core.tools import tool
+    from langchain_openai import ChatOpenAI
+
+    @tool
+    def sky(city: Literal["Oslo", "Rome"]) -> str:
+        """The weather in a city."""
+        return "It is snowing."
+
+    model = ChatOpenAI(base_url=str(client.base_url), api_key="none", temperature=0, max_tokens=30)
+    messages = [HumanMessage("What is the weather in Oslo?")]
+    messages.append(model.bind_tools([sky], tool_choice="sky").invoke(messages))
+    messages += map(sky.invoke, messages[-1].tool_calls)
+    assert "snow" in "".join(chunk.content for chunk in model.stream(messages))

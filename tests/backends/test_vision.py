@@ -13,8 +13,8 @@ from modules.backends.hf.processors import read_processor
 from modules.core.errors import InputError, ModelFileError
 from modules.core.images import read_picture
 from modules.core.load_options import LoadOptions
+from modules.core.messages import Message, Role
 from modules.core.pictures import FIRST_PICTURE_TOKEN
-from modules.core.requests import Message, Role
 from modules.engine.backend import Chunk
 from modules.engine.drafts.drafter import Drafter
 from modules.prompts.builder import PromptBuilder

@@ -73,7 +73,9 @@ def test_each_old_flag_is_honoured_explained_or_refused(read, refusal, flag):
     else:
         settings, remarks, args = read(line)
         assert (args.command, args.prompt) == ("run", ["Hi"])
-        assert (bool(settings), len(remarks)) == ((True, 0) if old.becomes else (False, 1))
+        assert (bool(settings or "share" in args), len(remarks)) == (
+            (True, 0) if old.becomes else (False, 1)
+        )
 
 
 def test_a_prompt_may_start_with_a_dash(read):
@@ -105,7 +107,7 @@ def test_cmd_flags_txt_goes_before_what_is_typed(read, tmp_path, encoding):
     assert [remark.split()[1] for remark in remarks] == ["--chat", "--trust-remote-code"]
 
 
-@pytest.mark.parametrize("text", ["--share", "--model 'open", "--threads many", "run"])
+@pytest.mark.parametrize("text", ["--multi-user", "--model 'open", "--threads many", "run"])
 def test_a_fault_in_that_file_names_it(refusal, tmp_path, text):
     (tmp_path / "CMD_FLAGS.txt").write_text(text)
     assert f"In {tmp_path}/CMD_FLAGS.txt: " in refusal("")

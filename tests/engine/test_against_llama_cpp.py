@@ -6,6 +6,7 @@ import llama_cpp
 import numpy as np
 import pytest
 
+from modules.backends.llamacpp.log import NativeLog
 from modules.backends.llamacpp.tokenizer import LlamaTokenizer
 from modules.core.sampling import Sampling
 from modules.engine.sampler.chain import Sampler
@@ -77,9 +78,11 @@ def test_those_that_adapt_stay_in_step_with_theirs(settings, name, arguments):
 
 
 def test_dry_is_theirs(chat_gguf):
+    log = NativeLog()  # An earlier test's may be gone, and llama.cpp would still call it.
     params = llama_cpp.llama_model_default_params()
     params.vocab_only = True
     model = llama_cpp.llama_model_load_from_file(bytes(chat_gguf), params)
+    assert model, log.cause()
     tokenizer, breakers = LlamaTokenizer(model), (ctypes.c_char_p * 2)(b"\n", b":")
     vocabulary, vocab = tokenizer.describe(), llama_cpp.llama_model_get_vocab(model)
     native = llama_cpp.llama_sampler_init_dry(vocab, 0.8, 1.75, 2, 1024, breakers, 2)

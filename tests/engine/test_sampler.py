@@ -138,7 +138,7 @@ def test_a_seed_repeats_and_no_seed_does_not():
         ),
         ({"temperature": 0.5, "min_p": 0.2}, [4, 1, 0, 0, 0]),
         ({"temperature": 0.5, "min_p": 0.2, "temperature_last": True}, [4, 1, 0.36, 0, 0]),
-        ({"temperature": 0.5, "min_p": 0.2, "sampler_priority": "min_p"}, [4, 1, 0.36, 0, 0]),
+        ({"temperature": 0.5, "min_p": 0.2, "sampler_priority": "temperature"}, [4, 1, 0.36, 0, 0]),
     ],
 )
 def test_the_samplers_that_neither_library_has_follow_their_formulas(settings, expected):

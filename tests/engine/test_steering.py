@@ -38,6 +38,19 @@ def test_a_phrase_is_found_in_any_tokens_and_the_first_of_them_is_refused():
     assert (guard.cleared, guard.refused()) == (1, [1])
 
 
+def test_a_phrase_may_begin_in_the_prompt_or_in_the_middle_of_a_character():
+    guard = PhraseGuard(["in paris"], b"It is in")
+    assert (guard.add(7, b" Paris"), guard.refused()) == (1, [7])
+    guard = PhraseGuard(["é"])
+    assert (guard.add(1, b"caf"), guard.add(2, b"\xc3"), guard.cleared) == (0, 0, 1)
+    assert (guard.add(3, b"\xa9"), guard.refused()) == (2, [2])
+
+
+def test_a_grammar_that_leaves_only_a_banned_phrase_fails_in_words():
+    asked = Rig(backend()).run("Go", regex="yes", banned_strings=["yes"])
+    assert (asked.text, "Check the bans" in str(asked.events[-1])) == ("", True)
+
+
 @pytest.mark.parametrize(
     ("settings", "pattern"),
     [

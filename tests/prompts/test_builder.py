@@ -3,9 +3,9 @@ from dataclasses import replace
 import pytest
 
 from modules.core.errors import TemplateError
-from modules.core.requests import Message, Role
+from modules.core.messages import Message, Role
+from modules.core.turn import Turn
 from modules.prompts.builder import PromptBuilder
-from modules.prompts.turn import Turn
 from tests.scripted import BOS, CONTROL, TEMPLATE, ByteTokenizer, backend
 
 S, U, A, _ = Role

@@ -1,10 +1,10 @@
 import pytest
 
 from modules.core.events import Called, Text
-from modules.core.requests import Message, Role
+from modules.core.messages import Message, Role
 from modules.core.tools import Call, Tool
+from modules.core.turn import Turn
 from modules.prompts.calls import CallSieve
-from modules.prompts.turn import Turn
 from tests.prompts.test_builder import SILENT, STRICT, builder
 from tests.scripted import TEMPLATE
 from tests.test_callbacks import END

@@ -6,7 +6,7 @@ import pytest
 from modules.core.cards import Card, Lorebook
 from modules.core.chat_setup import Persona
 from modules.core.errors import InputError
-from modules.core.requests import Message, Role
+from modules.core.messages import Message, Role
 from modules.prompts.casting import Cast
 from modules.prompts.documents import read_document
 from modules.prompts.lore import recall

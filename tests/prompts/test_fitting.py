@@ -1,6 +1,6 @@
 import pytest
 
-from modules.core.requests import Message, Role
+from modules.core.messages import Message, Role
 from modules.prompts.fitting import fit_chat, fit_text
 from tests.prompts.test_builder import builder
 from tests.scripted import backend

@@ -132,6 +132,34 @@ def test_a_hook_that_fails_is_named_and_the_reply_goes_on(
     assert (reply.text, "faulty" in named, fault in named) == ("Fine.", True, True)
 
 
+def test_a_script_can_change_the_context_for_the_stock_builder(services, load_scripted, turn_on):
+    load_scripted("One. Two.")
+    source = """
+    from modules import chat
+
+    def state_modifier(state):
+        state["custom_stopping_strings"] += '" Two"'
+        state["custom_system_message"] = "Be brief."
+        return state
+
+    def custom_generate_chat_prompt(text, state, **more):
+        state["context"] += " And kind."
+        return chat.generate_chat_prompt(text, state, **more)
+    """
+    turn_on("context", source)
+    chat, _ = services.chat.send(None, None, "Hi")
+    assert finished(services, chat).text == "One."
+    assert "Be brief. And kind." in services.archives.saved.messages.prompt(chat, 1)
+
+
+def test_a_script_that_is_mended_loads_without_a_restart(services, turn_on, tmp_path):
+    turn_on("shaky", "def setup(): 1 / 0")
+    assert "ZeroDivisionError" in services.extensions.problems["shaky"]
+    (tmp_path / "extensions/shaky/script.py").write_text("def setup(): return None")
+    turn_on("shaky")
+    assert (list(services.extensions.running), services.extensions.problems) == (["shaky"], {})
+
+
 @pytest.mark.parametrize("more", ["", "seed, "])
 def test_a_script_can_write_the_reply(services, load_scripted, turn_on, more):
     load_scripted()

@@ -7,9 +7,9 @@ from pathlib import PurePath
 
 import pytest
 
+from modules.core.messages import Message, Role
 from modules.core.paths import Paths
-from modules.core.requests import Message, Role
-from modules.prompts.turn import Turn
+from modules.core.turn import Turn
 from modules.services.app import Services
 from modules.store.formats.cards import write_card
 from modules.store.formats.recognising import recognise

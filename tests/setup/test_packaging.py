@@ -28,7 +28,7 @@ def wheel(folder):
 def git_url(folder):
     """A repository of the working tree as it is now, so that uncommitted work is tested too."""
     repository = folder / "repository"
-    for name in ("modules", "presets"):
+    for name in ("modules", "presets", "extensions"):
         shutil.copytree(ROOT / name, repository / name)
     for name in ("pyproject.toml", "README.md", ".gitignore"):
         shutil.copy(ROOT / name, repository)
@@ -40,7 +40,7 @@ def git_url(folder):
     return f"git+{repository.as_uri()}"
 
 
-@pytest.fixture(scope="module", params=[wheel, git_url])
+@pytest.fixture(scope="module", params=[wheel, pytest.param(git_url, marks=pytest.mark.thorough)])
 def installed(request, tmp_path_factory):
     """A throw-away environment that borrows our dependencies, and pip too."""
     folder = tmp_path_factory.mktemp("installed")

@@ -55,6 +55,7 @@ def test_without_a_gpu_torch_is_the_cpu_build(checkout):
     assert checkout.start("--repair=transformers")["torch"] == "maker/cpu"
 
 
+@pytest.mark.thorough
 def test_engines_that_the_user_installed_are_adopted(checkout):
     checkout.publish_prebuilt()
     checkout.start()
@@ -64,6 +65,7 @@ def test_engines_that_the_user_installed_are_adopted(checkout):
     assert checkout.start()["llama_cpp"] == "my own build"
 
 
+@pytest.mark.thorough
 def test_a_changed_pin_is_installed_and_a_failed_install_is_tried_again(checkout):
     checkout.publish_prebuilt()
     checkout.start()
@@ -96,6 +98,7 @@ def test_a_prebuilt_wheel_that_crashes_on_import_gives_way_to_a_compile(checkout
     assert "ended by a signal" in app["said"]
 
 
+@pytest.mark.thorough
 def test_cmake_args_force_a_compile_that_later_starts_keep(checkout):
     checkout.publish_prebuilt()
     checkout.start()
@@ -134,6 +137,7 @@ def test_with_only_nvidias_driver_llama_cpp_borrows_the_runtime_of_torch(checkou
     assert "CPU" not in app["said"]
 
 
+@pytest.mark.thorough
 def test_a_cut_wheel_in_the_cache_is_compiled_again(checkout):
     checkout.start()
     (wheel,) = checkout.base.glob("the cache/wheels/*/*.whl")
@@ -160,6 +164,7 @@ def test_a_failed_engine_is_explained_and_tried_again_only_on_request(checkout):
     assert not failed.exists()
 
 
+@pytest.mark.thorough
 def test_without_torch_the_app_starts_but_the_tests_do_not(checkout):
     checkout.publish_prebuilt()
     checkout.publish("usual", "torch", "raise ImportError('libtorch.so is missing')", "1.0+cpu")
@@ -172,6 +177,7 @@ def test_without_torch_the_app_starts_but_the_tests_do_not(checkout):
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.thorough
 def test_an_interrupted_compile_is_not_a_failure(checkout, how):
     child = start_compiling(checkout)
     os.killpg(child.pid, how)
@@ -182,6 +188,7 @@ def test_an_interrupted_compile_is_not_a_failure(checkout, how):
     assert checkout.start()["llama_cpp"] == "compiled"
 
 
+@pytest.mark.thorough
 def test_a_long_compile_shows_progress_and_a_second_start_waits_for_it(checkout):
     first = start_compiling(checkout)
     second = checkout.spawn()
@@ -193,6 +200,7 @@ def test_a_long_compile_shows_progress_and_a_second_start_waits_for_it(checkout)
     assert len(checkout.compiles) == 1
 
 
+@pytest.mark.thorough
 def test_a_venv_cut_off_while_installing_pip_and_a_library_is_mended(checkout):
     checkout.publish_prebuilt()
     (checkout.packages / "pip/__main__.py").unlink()
@@ -203,6 +211,7 @@ def test_a_venv_cut_off_while_installing_pip_and_a_library_is_mended(checkout):
     assert checkout.start()["kindling"] == "usual"
 
 
+@pytest.mark.thorough
 def test_a_venv_whose_python_is_gone_is_made_again(checkout):
     checkout.publish_prebuilt()
     checkout.start()

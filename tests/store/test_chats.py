@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from modules.core.errors import NotFoundError
-from modules.core.requests import Role
+from modules.core.messages import Role
 from modules.store.archive import Archive
 from modules.store.chats import title_for
 from modules.store.database import Database

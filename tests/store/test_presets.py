@@ -38,6 +38,14 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, saved):
     assert read(tmp_path, saved).sampling == Sampling(temperature=0.5, top_k=7)
 
 
+def test_quotes_and_bare_ids_are_understood_and_bans_are_saved(tmp_path):
+    preset = read(tmp_path, 'top_k: "-1"\nnum_beams: "1"\nbanned_tokens: [1, 2, delve]')
+    wanted = Sampling(custom_token_bans=(1, 2), banned_strings=("delve",))
+    assert (preset.sampling, preset.warning) == (wanted, None)
+    Presets([tmp_path]).save("Copy", wanted)
+    assert Presets([tmp_path]).read("Copy").sampling == wanted
+
+
 def test_keys_of_other_products_are_honoured_or_named(tmp_path):
     preset = read(tmp_path, "do_sample: false\npenalty_alpha: 0.3\n")
     assert preset.sampling.temperature == 0
@@ -48,6 +56,7 @@ def test_keys_of_other_products_are_honoured_or_named(tmp_path):
     ("text", "message"),
     [
         ("# Mine\ntop_p: 7", "line 2, top_p should be less than or equal to 1, not 7"),
+        ("top_k: 1\nrep_pen: -4", "line 2, repetition_penalty"),
         ("top_k: 1\n  top_p: 1", "line 2"),
         ("just words", "holds no settings"),
         ("seed: 2020-13-45", "not YAML"),

@@ -12,7 +12,8 @@ PATIENCE_MS = int(os.environ.get("INGLENOOK_PATIENCE_MS", 60_000))
 def browser():
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
-        path = os.environ.get("INGLENOOK_CHROMIUM") or shutil.which("chromium")
+        found = shutil.which("chromium-headless-shell") or shutil.which("chromium")
+        path = os.environ.get("INGLENOOK_CHROMIUM") or found
         yield playwright.chromium.launch(executable_path=path)
 
 
@@ -30,7 +31,7 @@ def visit(browser):
         page.goto(url)
         if tab == "Chat":
             expect(page.get_by_label("Message", exact=True)).to_be_focused()
-        else:
+        elif tab:
             page.get_by_role("tab", name=tab).click()
         return page
 

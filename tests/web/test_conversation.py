@@ -5,7 +5,7 @@ import re
 
 from playwright.sync_api import expect
 
-from modules.core.requests import Role
+from modules.core.messages import Role
 from modules.store.records import StoredMessage
 from tests import belongings
 from tests.running import wait_until

@@ -91,6 +91,9 @@ def test_branching_from_a_token_and_three_ways_on(visit, scripted_url, load_scri
     expect(page.get_by_role("button", name="Use this one").first).to_be_enabled()
     ways = page.locator(".way p").all_inner_texts()
     assert [len(way) for way in set(ways)] == [12] * 3
+    sheet(page).press("Control+Home")
+    page.keyboard.type("So ")
+    first = saved(page, services).text
     page.get_by_role("button", name="Use this one").nth(1).click()
     written(page, first + ways[1])
     assert [way.text for way in saved(page, services).marks[-1].others] == ways[::2]

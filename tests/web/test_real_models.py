@@ -14,7 +14,9 @@ STARTER = "HuggingFaceTB/SmolLM2-360M-Instruct"
 QUESTION = "What is the capital of France?"
 
 
-@pytest.mark.parametrize("engine", ["llama.cpp", "transformers"])
+@pytest.mark.parametrize(
+    "engine", ["llama.cpp", pytest.param("transformers", marks=pytest.mark.thorough)]
+)
 def test_from_an_empty_folder_through_chat_and_notebook(visit, tmp_path, engine):
     """The hub has the smaller model under the starter's name; for one engine, no GGUF of it."""
     repositories = {STARTER: real_models.folder(real_models.CHAT)}

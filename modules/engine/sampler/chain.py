@@ -22,11 +22,10 @@ _TEMPERATURES = ("temperature", "dynamic_temperature", "quadratic_sampling")
 
 def order(settings: Sampling) -> list[str]:
     fields = Sampling.stages()
-    names = [
-        n
-        for n in dict.fromkeys([*settings.sampler_priority, *fields])
-        if settings.is_set(fields[n])
-    ]
+    named = settings.sampler_priority
+    names = [name for name in fields if settings.is_set(fields[name])]
+    # An old preset's list lacks the penalties, which must still come before any cutoff.
+    names.sort(key=lambda name: named.index(name) if name in named else -1)
     if settings.temperature < shaping.GREEDY_BELOW:
         return [name for name in names if hasattr(repetition, name)]
     if settings.temperature_last:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from ...core.requests import Role
+from ...core.messages import Role
 from ..records import StoredMessage
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ...core.requests import Role
+from ...core.messages import Role
 from .items import FoundChat
 from .transcripts import Transcript
 

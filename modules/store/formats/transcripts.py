@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ...core.errors import InputError
-from ...core.requests import Role
+from ...core.messages import Role
 from ...core.text import well_formed
 from ...core.thinking import set_apart
 from ..chats import title_for

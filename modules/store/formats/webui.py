@@ -6,7 +6,7 @@ from typing import Any
 
 from ...core.errors import InputError
 from ...core.images import from_data_url
-from ...core.requests import Role
+from ...core.messages import Role
 from ..records import Attachment
 from .items import FoundChat
 from .transcripts import Transcript, moment

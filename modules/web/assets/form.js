@@ -28,7 +28,9 @@ export class Form {
     for (const field of entries.flatMap(([, fields]) => fields)) {
       const row = this.#rows.get(field.name);
       row.classList.toggle("set", field.is_set);
+      say(row.querySelector(".lacking"), field.lacking);
       for (const input of row.querySelectorAll("input, select, textarea")) {
+        input.disabled = Boolean(field.lacking) && !field.is_set; // One that is set can be cleared.
         if (input.matches(":active") || input.dataset.typing) continue;
         input[field.kind === "switch" ? "checked" : "value"] = field.value;
       }
@@ -66,7 +68,7 @@ export class Form {
       row.append(reset, range);
     }
     if (this.explained || !field.slider) row.append(make("span", "quiet", field.description));
-    row.append(trouble);
+    row.append(make("span", "quiet lacking"), trouble);
     this.#rows.set(field.name, row);
     return row;
   }

@@ -16,7 +16,6 @@ export class Generating {
   canFill = false;
   #unfollow = null;
   #paired = false;
-  #waysAt = Infinity;
 
   constructor(tab) {
     this.tab = tab;
@@ -58,7 +57,7 @@ export class Generating {
     this.#setBusy(Boolean(order));
     this.#showWays(order?.ways ? Array(order.ways).fill({ text: "" }) : tab.saving.aside);
     if (!order) return;
-    this.#waysAt = order.at;
+    tab.manuscript.offerAt = order.at;
     const texts = [];
     const update = ({ added, waiting, restart }) => {
       tab.say(waiting ? describeWait(waiting) : "Writing…");
@@ -98,8 +97,8 @@ export class Generating {
     const { manuscript, paper } = this.tab;
     manuscript.replace(place, place, { text }, run);
     const last = manuscript.markAt(place - 1);
-    const mark = { start: place, length: text.length, take: null, at: 0, others: [] };
-    if (last?.take === null) last.length += text.length;
+    const mark = { start: place, length: text.length, take: "", at: 0, others: [] };
+    if (last?.take === "") last.length += text.length;
     else manuscript.marks = [...manuscript.marks, mark].sort((a, b) => a.start - b.start);
     manuscript.markSaved();
     paper.grew(place, text.length);
@@ -159,8 +158,9 @@ export class Generating {
   // The ways that were not taken can be brought back from the first token of the one that was.
   #use(number) {
     const { tab } = this;
+    const { manuscript } = tab;
     const { aside } = tab.saving;
-    const at = Math.min(this.#waysAt, tab.manuscript.text.length);
+    const at = Math.min(this.#paired ? Infinity : manuscript.offerAt, manuscript.text.length);
     const way = aside[number] ?? { text: "", marks: [] };
     tab.saving.aside = [];
     this.#showWays([]);
@@ -177,7 +177,10 @@ export class Generating {
     const place = paper.caret - Number(clickedX < edge.left);
     const mark = Math.abs((clickedX ?? edge.left) - edge.left) < 20 && manuscript.markAt(place);
     const offset = mark && mark.at + place - mark.start;
-    const token = mark && (await takes.of(mark.take)).find(({ end }) => end > offset);
+    const tokens = mark ? await takes.of(mark.take) : [];
+    // A token that begins in the middle of a character has no rivals, and goes with the one before.
+    const under = tokens.findIndex(({ end }) => end > offset);
+    const token = tokens.findLast(({ rivals }, number) => number <= under && rivals.length);
     if (!token || token.start < mark.at) return;
     const at = mark.start + token.start - mark.at;
     const end = manuscript.endOfRun(at);

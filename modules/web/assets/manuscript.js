@@ -6,6 +6,8 @@ const MOST_UNDOS = 500;
 export class Manuscript {
   #undos = [];
   #redos = [];
+  // Where the continuations on offer would go. It moves with the text around it.
+  offerAt = Infinity;
 
   constructor(text = "", marks = []) {
     this.text = text;
@@ -93,6 +95,7 @@ export class Manuscript {
     this.markUnsaved({ head: start, tail: this.text.length - end });
     const shift = text.length - (end - start);
     this.text = this.text.slice(0, start) + text + this.text.slice(end);
+    if (start <= this.offerAt) this.offerAt = Math.max(this.offerAt, end) + shift;
     this.marks = [
       ...this.marks.flatMap((mark) => part(mark, 0, start, 0)),
       ...marks.flatMap((mark) => part(mark, 0, Infinity, start)),

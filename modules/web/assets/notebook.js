@@ -52,6 +52,9 @@ class Notebook {
     onShown(this.root, refreshStatus);
     watchStatus((status, shelf) => {
       showSetup(this.find(".setup"), status, shelf);
+      const reason = status.facts?.lacks.odds ?? "";
+      this.find(".tint").disabled = Boolean(reason);
+      this.find(".tint").parentNode.title = reason;
       if (this.root.offsetParent && status.facts) this.lookAhead();
     });
     this.root.addEventListener("keydown", (event) => {
@@ -90,6 +93,7 @@ class Notebook {
     this.id = id;
     this.takes.path = this.path;
     this.manuscript = new Manuscript(document.text, document.marks);
+    this.manuscript.offerAt = document.aside_at;
     this.saving = new Saving(id, this.manuscript, {
       reported: this.reported,
       onSaved: () => id === this.id && this.#saved(),

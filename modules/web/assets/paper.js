@@ -24,11 +24,12 @@ export class Paper {
       if (act) event.preventDefault();
       act?.();
     });
-    // These keys reach for the whole text.
+    // These keys, and the menu's Select All, reach for the whole text.
     this.box.addEventListener("keydown", ({ key, ctrlKey, metaKey }) => {
-      const isFar = /^(a|f|Home|End)$/.test(key) || (metaKey && /^Arrow(Up|Down)$/.test(key));
+      const isFar = /^(a|f|Home|End)$/i.test(key) || (metaKey && /^Arrow(Up|Down)$/.test(key));
       if ((ctrlKey || metaKey) && isFar) this.#cover(0, Infinity, this.caret);
     });
+    this.box.addEventListener("contextmenu", () => this.#cover(0, Infinity, this.caret));
     scroller.addEventListener("scroll", () => this.#growAtEdges(), { passive: true });
   }
 

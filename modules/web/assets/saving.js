@@ -41,7 +41,8 @@ export class Saving {
     const { manuscript } = this;
     const { text } = manuscript;
     const start = Math.min(edit.head, text.length);
-    const isCurrent = edit.revision === this.revision;
+    const wasReceived = edit.revision + 1 === this.revision && edit.sentLength === text.length;
+    const isCurrent = edit.revision === this.revision || wasReceived;
     if (isCurrent || !text.startsWith(edit.middle, start)) {
       manuscript.replace(start, isCurrent ? text.length - edit.tail : start, { text: edit.middle });
     }
@@ -58,10 +59,11 @@ export class Saving {
     const { manuscript, revision, aside } = this;
     const edit = manuscript.unsaved;
     if (!edit) return;
-    this.#sending = edit;
+    this.#sending = { ...edit, length: manuscript.text.length };
     manuscript.markSaved();
     try {
-      this.revision = await call("PUT", `notebooks/${this.id}`, { ...edit, revision, aside });
+      const offer = { aside, aside_at: Math.min(manuscript.offerAt, manuscript.text.length) };
+      this.revision = await call("PUT", `notebooks/${this.id}`, { ...edit, ...offer, revision });
     } catch (error) {
       manuscript.markUnsaved(edit);
       if (error.status === 409) this.onConflict();
@@ -86,6 +88,7 @@ export class Saving {
       tail,
       middle: text.slice(head, text.length - tail),
       revision: this.revision,
+      sentLength: this.#sending?.length,
     };
     try {
       for (const each of [sessionStorage, localStorage])

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from ..core.chat_setup import DEFAULT_COMMAND, Mode
-from ..core.requests import Role
-from ..core.tools import Tool
+from .chat_setup import DEFAULT_COMMAND, Mode
+from .messages import Role
+from .tools import Tool
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,44 @@
+"""The routes under /v1, as one app that answers every error in its client's own shape."""
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import HTMLResponse, JSONResponse
+from starlette.exceptions import HTTPException
+
+from .. import __version__
+from ..core.errors import BusyError, InglenookError, InputError
+from ..core.settings import explain_problems
+from . import chat, completions, embeddings, messages, models, responses, webui
+from .errors import anthropic_error, openai_error
+from .reference import reference_page
+from .served import Served
+
+
+def make_api(served: Served) -> FastAPI:
+    api = FastAPI(title="Inglenook", version=__version__, docs_url=None, redoc_url=None)
+    for part in (models, chat, completions, responses, embeddings, messages, webui):
+        api.include_router(part.routes(served))
+
+    @api.get("/docs", include_in_schema=False)
+    def docs() -> HTMLResponse:
+        return HTMLResponse(reference_page(api.openapi()))
+
+    @api.exception_handler(InglenookError)
+    async def refuse(request: Request, error: InglenookError) -> Response:
+        served.metrics.refused(error.http_status)
+        shape = anthropic_error if "/v1/messages" in request.url.path else openai_error
+        headers = {"Retry-After": "1"} if isinstance(error, BusyError) else None
+        return JSONResponse(shape(error), error.http_status, headers)
+
+    @api.exception_handler(RequestValidationError)
+    async def bad_field(request: Request, error: RequestValidationError) -> Response:
+        problems = [{**each, "loc": each["loc"][1:]} for each in error.errors()]
+        return await refuse(request, InputError(explain_problems(problems)))
+
+    @api.exception_handler(HTTPException)
+    async def no_such_route(request: Request, error: HTTPException) -> Response:
+        route = f"{request.method} {request.url.path}"
+        problem = InputError(f"There is no route {route}. /v1/docs lists those that there are.")
+        return JSONResponse(openai_error(problem), error.status_code, error.headers)
+
+    return api

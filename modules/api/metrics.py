@@ -1,0 +1,55 @@
+"""Figures about the API's replies, for Prometheus. No label holds anything that a user wrote."""
+
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
+
+from ..callbacks import Item
+from ..core.errors import InglenookError
+from ..core.events import Called, Finished, Text, Thought
+
+
+class Metrics:
+    def __init__(self, running: Callable[[], int]) -> None:
+        self._registry = CollectorRegistry()
+        ours: dict[str, Any] = {"namespace": "inglenook", "registry": self._registry}
+        Gauge("replies_running", "Being written, or queued.", **ours).set_function(running)
+        self._replies = Counter("replies", "By how they ended.", ["reason"], **ours)
+        self._refusals = Counter("refusals", "By HTTP status.", ["status"], **ours)
+        self._tokens = Counter("tokens", "By kind.", ["kind"], **ours)
+        self._waits = Histogram("first_token_seconds", "The wait for a reply.", **ours)
+
+    def text(self) -> bytes:
+        return generate_latest(self._registry)
+
+    def refused(self, status: int) -> None:
+        self._refusals.labels(status).inc()
+
+    def observer(self, asked_at: float) -> Callable[[Item], Iterator[Item]]:
+        """A sieve for one reply's stream, which lets everything through."""
+        waiting = True
+
+        def observe(item: Item) -> Iterator[Item]:
+            nonlocal waiting
+            if waiting and isinstance(item, Text | Thought | Called):
+                waiting = False
+                self._waits.observe(time.perf_counter() - asked_at)
+            elif isinstance(item, InglenookError):
+                self._replies.labels("error").inc()
+            elif isinstance(item, Finished):
+                self._replies.labels(item.reason).inc()
+                counts = (
+                    item.prompt_tokens,
+                    item.cached_tokens,
+                    len(item.tokens),
+                    item.drafted_tokens,
+                )
+                for kind, count in zip(
+                    ("prompt", "cached", "written", "drafted"), counts, strict=True
+                ):
+                    self._tokens.labels(kind).inc(count)
+            yield item
+
+        return observe

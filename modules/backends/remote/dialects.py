@@ -1,0 +1,77 @@
+"""What each kind of server can do, and what it calls our settings."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from ...core.sampling import Sampling
+
+
+def _same(names: str) -> dict[str, str]:
+    return {name: name for name in names.split()}
+
+
+_EVERYWHERE = {
+    **_same("temperature top_p presence_penalty frequency_penalty seed"),
+    "max_new_tokens": "max_tokens",
+}
+# We see to these ourselves, or in a form of their own.
+_OURS = ("stop", "context_shift", "json_schema")
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """`names` maps a setting of ours to a field of its requests."""
+
+    server: str
+    names: Mapping[str, str] = field(default_factory=dict)
+    forces_tools: bool = True
+
+    def fields(self, sampling: Sampling) -> dict[str, object]:
+        """A neutral sampler is sent too, or the server would use a default of its own."""
+        values = sampling.model_dump(mode="json")
+        unsaid = {"seed", "max_new_tokens", "logit_bias", "grammar_string"}
+        if not sampling.repetition_penalty_range:
+            values["repetition_penalty_range"] = -1
+        values["seed"] %= 2**31
+        values["top_k"] = sampling.top_k or -1
+        return {
+            theirs: values[ours]
+            for ours, theirs in {**_EVERYWHERE, **self.names}.items()
+            if sampling.is_set(ours) or ours not in unsaid
+        }
+
+    def lacks(self) -> dict[str, str]:
+        known = {*_EVERYWHERE, *_OURS, *self.names}
+        return {
+            **{
+                name: f"{self.server} has no such setting."
+                for name in Sampling.model_fields
+                if name not in known
+            },
+            **({} if self.forces_tools else {"tool_choice": f"{self.server} cannot force a call."}),
+            "odds": "A remote model's odds are not read.",
+            "tokens": "A remote model's tokenizer is not here.",
+        }
+
+
+LLAMA_SERVER = Dialect(
+    "llama-server",
+    {
+        **_same("top_k min_p typical_p top_n_sigma xtc_probability xtc_threshold logit_bias"),
+        **_same("dry_multiplier dry_base dry_allowed_length mirostat_tau mirostat_eta"),
+        "repetition_penalty": "repeat_penalty",
+        "repetition_penalty_range": "repeat_last_n",
+        "mirostat_mode": "mirostat",
+        "ban_eos_token": "ignore_eos",
+        "grammar_string": "grammar",
+    },
+)
+OLLAMA = Dialect("Ollama", forces_tools=False)
+VLLM = Dialect(
+    "This server",
+    {
+        **_same("top_k min_p repetition_penalty logit_bias skip_special_tokens"),
+        "ban_eos_token": "ignore_eos",
+    },
+)
+PLAIN = Dialect("This server", _same("logit_bias"))

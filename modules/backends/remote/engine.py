@@ -1,0 +1,227 @@
+"""The Engine. Its requests run on one event loop, where a cancel closes a connection at once."""
+
+import asyncio
+import contextlib
+import json
+import secrets
+import threading
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import httpx2
+
+from ...callbacks import Stream
+from ...core.errors import BusyError, EngineError, InglenookError, InputError
+from ...core.events import StopReason
+from ...core.machine import Build
+from ...core.models import Adapter, ModelInfo, Placement, Vocabulary
+from ...core.pictures import Picture
+from ...core.plan import Plan
+from ...core.progress import OnProgress
+from ...core.requests import Request, Span, Tokens
+from ...core.templates import CHATML
+from .dialects import LLAMA_SERVER, OLLAMA, PLAIN, VLLM, Dialect
+from .exchange import Answer, Json, body_for, message_in
+
+SILENCE_SECONDS = 300
+_RETRIES, _LONGEST_RETRY_SECONDS = 3, 10
+_MOST_AT_ONCE = 256
+# Its tokenizer is not here. Three bytes stand for a token, which seldom counts too few.
+_BYTES = 3
+_PICTURE_TOKENS = 512
+_USUAL_WINDOW = 4096
+_NO_WINDOW = f"The server does not say its window, so {_USUAL_WINDOW:,} is used. See --ctx-size."
+
+
+class RemoteEngine:
+    info: ModelInfo
+
+    def __init__(self) -> None:
+        self.failure: InglenookError | None = None
+        self._loop = asyncio.new_event_loop()
+        self._tasks: dict[Stream, asyncio.Task[None] | None] = {}
+        self._heard_at = time.monotonic()
+        self._thread = threading.Thread(target=self._loop.run_forever, name="remote", daemon=True)
+
+    def survey(self) -> Build:
+        return Build("")
+
+    def load(self, path: Path, plan: Plan, cache: Path, on_progress: OnProgress) -> None:
+        assert plan.remote
+        self._remote = remote = plan.remote
+        headers = {"Authorization": f"Bearer {remote.key}"} if remote.key else {}
+        self._dialect, window = _recognise(remote.address, remote.model, headers)
+        self._client = httpx2.AsyncClient(
+            headers=headers,
+            timeout=httpx2.Timeout(SILENCE_SECONDS, connect=10),
+            limits=httpx2.Limits(max_connections=_MOST_AT_ONCE),
+            trust_env=False,
+        )
+        window = plan.options.ctx_size or window
+        self.info = ModelInfo(
+            window=window or _USUAL_WINDOW,
+            slots=_MOST_AT_ONCE,
+            batch_size=0,
+            encoder_decoder=False,
+            vocabulary=Vocabulary(1 << (8 * _BYTES + 1), (), (), frozenset(), "", "", (), False),
+            chat_template=CHATML,
+            placement=Placement(remote.address, "remote", 0),
+            sees=True,
+            notes=(
+                "What you write is sent to that server. Token counts are estimates.",
+                *([] if window else [_NO_WINDOW]),
+            ),
+            is_remote=True,
+            lacks=self._dialect.lacks(),
+        )
+        self._thread.start()
+
+    def tokenize(self, spans: Sequence[Span]) -> Tokens:
+        data = "".join(span.text for span in spans).encode()
+        return tuple(
+            int.from_bytes(b"\1" + data[at : at + _BYTES]) for at in range(0, len(data), _BYTES)
+        )
+
+    def spell(self, tokens: Tokens) -> tuple[bytes, ...]:
+        return tuple(token.to_bytes(8).lstrip(b"\0")[1:] for token in tokens)
+
+    def look(self, picture: Picture) -> Tokens:
+        return tuple(picture.tokens(0, _PICTURE_TOKENS))
+
+    def adapt(self, adapters: Sequence[Adapter]) -> None:
+        raise InputError("A remote model takes no adapters from here. Leave out --lora.")
+
+    def idle_seconds(self) -> float:
+        return 0 if self._tasks else time.monotonic() - self._heard_at
+
+    def submit(self, request: Request) -> Stream:
+        self.info.check(request)
+        if self.failure:
+            raise self.failure
+        if len(self._tasks) >= _MOST_AT_ONCE:
+            raise BusyError(f"{_MOST_AT_ONCE} requests are open already. Try again in a moment.")
+        if request.sampling.seed < 0:
+            request = replace(
+                request, sampling=request.sampling.changed({"seed": secrets.randbits(31)})
+            )
+
+        def start() -> None:
+            self._tasks[stream] = self._loop.create_task(self._answer(request, stream))
+
+        def cancel() -> None:  # A turn later, so that the task has begun and can end the stream.
+            self._loop.call_soon(lambda: (task := self._tasks.get(stream)) and task.cancel())
+
+        stream = Stream(lambda: self._soon(cancel))
+        self._tasks[stream] = None
+        self._soon(start)
+        return stream
+
+    def forget(self, owner: str) -> None:
+        """What the server has cached is beyond our reach."""
+
+    def resident_bytes(self) -> int:
+        return 0
+
+    def close(self) -> None:
+        self.failure = self.failure or EngineError("The model was unloaded before it finished.")
+        for stream in list(self._tasks):
+            stream.put(self.failure)
+        if self._thread.is_alive():
+            asyncio.run_coroutine_threadsafe(self._leave(), self._loop)
+            self._thread.join(5)
+        with contextlib.suppress(RuntimeError):
+            self._loop.close()
+
+    async def _leave(self) -> None:
+        tasks = [task for task in list(self._tasks.values()) if task and task.cancel()]
+        await asyncio.gather(*tasks, return_exceptions=True)
+        await self._client.aclose()
+        self._loop.stop()
+
+    def _soon(self, act: Any) -> None:
+        with contextlib.suppress(RuntimeError):  # It has closed, and so has ended every stream.
+            self._loop.call_soon_threadsafe(act)
+
+    async def _answer(self, request: Request, stream: Stream) -> None:
+        prompt = b"".join(self.spell(request.prompt)).decode(errors="ignore")
+        route, body = body_for(request, prompt, request.turn, self._dialect)
+        answer, where = Answer(request, is_chat=bool(request.turn)), self._remote.address
+        try:
+            try:
+                await self._read(route, body | {"model": self._remote.model}, answer, stream)
+            except asyncio.CancelledError:
+                answer.reason = StopReason.CANCELLED
+            if not (answer.reason or answer.stopped):
+                raise EngineError(f"{where} ended its answer in the middle.")
+            for event in answer.end(answer.reason or StopReason.END):
+                stream.put(event)
+        except Exception as error:
+            for event in answer.rest():
+                stream.put(event)
+            stream.put(_explained(error, where))
+        finally:
+            del self._tasks[stream]
+            self._heard_at = time.monotonic()
+
+    async def _read(self, route: str, body: Json, answer: Answer, stream: Stream) -> None:
+        for tries_left in reversed(range(_RETRIES + 1)):
+            async with self._client.stream(
+                "POST", f"{self._remote.address}/{route}", json=body
+            ) as response:
+                if response.is_success:
+                    async for line in response.aiter_lines():
+                        data = line.removeprefix("data:").strip()
+                        for event in answer.take(json.loads(data)) if data.startswith("{") else ():
+                            stream.put(event)
+                        if answer.stopped:
+                            break
+                    return
+                await response.aread()
+                if response.status_code not in (429, 503) or not tries_left:
+                    response.raise_for_status()
+                asked = response.headers.get("retry-after", "")
+            await asyncio.sleep(min(int(asked) if asked.isdecimal() else 1, _LONGEST_RETRY_SECONDS))
+
+
+def _recognise(address: str, model: str, headers: dict[str, str]) -> tuple[Dialect, int]:
+    """The kind of server, and its window if it tells."""
+    root = address.removesuffix("/v1")
+
+    def ask(url: str) -> Any:
+        return (
+            httpx2.get(url, headers=headers, timeout=5, trust_env=False).raise_for_status().json()
+        )
+
+    unlike = contextlib.suppress(httpx2.HTTPError, ValueError, LookupError, TypeError)
+    with unlike:
+        return LLAMA_SERVER, int(ask(f"{root}/props")["default_generation_settings"]["n_ctx"])
+    with unlike:
+        windows = [
+            m.get("context_length", 0)
+            for m in ask(f"{root}/api/ps")["models"]
+            if m["name"] == model
+        ]
+        return OLLAMA, max(windows, default=0)
+    with unlike:
+        if any(each["owned_by"] in ("vllm", "sglang") for each in ask(f"{address}/models")["data"]):
+            return VLLM, 0
+    return PLAIN, 0
+
+
+def _explained(error: Exception, where: str) -> InglenookError:
+    if isinstance(error, InglenookError):
+        return error
+    if isinstance(error, httpx2.HTTPStatusError):
+        status, said = error.response.status_code, error.response.text
+        with contextlib.suppress(ValueError):
+            said = message_in(json.loads(said))
+        kind = {429: BusyError, 400: InputError}.get(status, EngineError)
+        return kind(f"{where} answered {status}: {said[:400]}")
+    if isinstance(error, httpx2.TimeoutException):
+        return EngineError(f"{where} has stopped answering. Check it, and try again.")
+    if isinstance(error, httpx2.HTTPError):
+        return EngineError(f"The connection to {where} failed: {error or type(error).__name__}.")
+    return EngineError(f"{where} sent something that is not OpenAI's format: {error!r}.")

@@ -1,0 +1,147 @@
+"""The remote loader: against real servers, and against one that misbehaves."""
+
+import asyncio
+import json
+from contextlib import closing, contextmanager
+
+import openai
+import pytest
+from fastapi import FastAPI, Request
+from fastapi.responses import JSONResponse, StreamingResponse
+
+from modules.backends.remote import engine
+from modules.core.errors import InglenookError
+from modules.core.paths import Paths
+from modules.services.app import Flags, Services
+from tests import peers
+from tests.api.clients import CHAT_TOOL, openai_for, said
+from tests.running import in_thread, serving, wait_until
+from tests.services.test_chat import finished
+from tests.services.test_extensions import generate
+
+
+@contextmanager
+def fronting(url, folder, key=""):
+    with closing(Services(Paths.locate(folder), Flags(remote=(url, key)))) as services:
+        services.load("remote").outcome.result()
+        yield services
+
+
+def ask(services, text):
+    return finished(services, services.chat.send(None, None, text)[0])
+
+
+@pytest.mark.parametrize("peer", [peers.llama_server, peers.ollama])
+def test_chat_notebook_presets_and_the_api_work_through_a_real_server(peer, chat_gguf, tmp_path):
+    with (
+        peer(chat_gguf, tmp_path) as address,
+        fronting(address, tmp_path) as services,
+        serving(services, page=False) as url,
+    ):
+        services.choices.change({"temperature": 0, "max_new_tokens": 12, "top_a": 0.1})
+        reply = ask(services, "What is the capital of France?")
+        assert ("Paris" in reply.text, reply.receipt.prompt_tokens > 10) == (True, True)
+        assert len(generate(services, "1, 2, 3, 4,")) > 15
+
+        create = openai_for(url).chat.completions.create
+        question = {"model": "", "messages": said("What is the capital of France?")}
+        stopped = create(**question, temperature=0, stop="Paris").choices[0]
+        assert stopped.message.content == reply.text.partition("Paris")[0]
+        schema = {
+            "type": "object",
+            "properties": {"sure": {"type": "boolean"}},
+            "required": ["sure"],
+            "additionalProperties": False,
+        }
+        wanted = {"type": "json_schema", "json_schema": {"name": "a", "schema": schema}}
+        held = create(**question, response_format=wanted, seed=1).choices[0].message.content
+        assert list(json.loads(held)) == ["sure"]
+        with pytest.raises(openai.BadRequestError, match="odds are not read"):
+            create(**question, logprobs=True)
+
+        lacks = services.models.ready().info.lacks
+        assert ("top_a" in lacks, "min_p" in lacks) == (True, peer is peers.ollama)
+
+
+class Moody:
+    """It answers as the last message tells it to."""
+
+    def __init__(self):
+        self.app, self.bodies, self.hung_up = FastAPI(), [], False
+        self.app.get("/v1/models")(self.models)
+        self.app.post("/v1/chat/completions")(self.chat)
+
+    def models(self, request: Request):
+        if request.headers.get("authorization") != "Bearer key":
+            return JSONResponse({}, 401)
+        return {"data": [{"id": "big", "owned_by": "vllm", "max_model_len": 9000}]}
+
+    async def chat(self, request: Request):
+        self.bodies.append(body := await request.json())
+        mood = body["messages"][-1]["content"]
+        if mood == "full" or (mood == "busy" and len(self.bodies) < 3):
+            return JSONResponse({"error": {"message": "Slow down."}}, 429, {"Retry-After": "0"})
+        return StreamingResponse(f"data: {json.dumps(it)}\n\n" async for it in self.chunks(mood))
+
+    async def chunks(self, mood):
+        yield {"choices": [{"delta": {"reasoning": "Hm.", "content": "So far"}}]}
+        if mood == "silent":
+            try:
+                await asyncio.sleep(600)
+            finally:
+                self.hung_up = True
+        elif mood == "failing":
+            yield {"error": {"message": "A node is down."}}
+        elif mood == "calling":
+            for part in ({"name": "sky", "arguments": '{"city":'}, {"arguments": '"Oslo"}'}):
+                yield {"choices": [{"delta": {"tool_calls": [{"index": 0, "function": part}]}}]}
+        if mood != "cut":
+            yield {"choices": [{"delta": {}, "finish_reason": "stop"}]}
+
+
+@pytest.fixture
+def moody():
+    server = Moody()
+    with in_thread(server.app) as server.url:
+        yield server
+
+
+def test_whatever_goes_wrong_the_partial_reply_is_kept(moody, tmp_path, monkeypatch):
+    monkeypatch.setattr(engine, "SILENCE_SECONDS", 2)
+    with fronting(moody.url, tmp_path, "key") as services:
+        for mood, text, problem in [
+            ("busy", "So far", ""),
+            ("full", "", "429: Slow down."),
+            ("cut", "So far", "in the middle"),
+            ("failing", "So far", "A node is down."),
+            ("silent", "So far", "stopped answering"),
+        ]:
+            reply = ask(services, mood)
+            assert (reply.text, bool(reply.receipt.problem)) == (text, bool(problem))
+            assert problem in (reply.receipt.problem or "")
+
+
+def test_settings_calls_and_stop_reach_the_server(moody, tmp_path):
+    with fronting(moody.url, tmp_path, "key") as services, serving(services, page=False) as url:
+        create = openai_for(url).chat.completions.create
+        more = {"tools": [CHAT_TOOL], "tool_choice": "required", "extra_body": {"min_p": 0.25}}
+        message = create(model="", messages=said("calling"), **more).choices[0].message
+        assert (message.reasoning_content, message.content) == ("Hm.", "So far")
+        assert json.loads(message.tool_calls[0].function.arguments) == {"city": "Oslo"}
+        sent = moody.bodies[0]
+        assert (sent["model"], sent["min_p"], sent["tool_choice"]) == ("big", 0.25, "required")
+        assert services.models.ready().info.window == 9000
+
+        with create(model="", messages=said("silent"), stream=True) as stream:
+            assert any(chunk.choices[0].delta.content for chunk in stream)
+        wait_until(lambda: moody.hung_up)
+
+
+def test_a_wrong_key_or_address_is_named(moody, tmp_path):
+    for url, message in [
+        (moody.url, "--remote-key"),
+        (f"{moody.url}/v2", "check --remote"),
+        ("ftp://x", "should be like"),
+    ]:
+        with pytest.raises(InglenookError, match=message), fronting(url, tmp_path):
+            pass

@@ -1,0 +1,79 @@
+"""From flags to who is let in. Nothing here opens a socket."""
+
+import pytest
+
+from modules.cli.arguments import parse
+from modules.cli.sharing import sharing_from
+from modules.core.errors import InputError
+from modules.guard.access import Access, Rank
+from modules.guard.throttle import Throttle
+
+
+def sharing(line):
+    return sharing_from(parse(line.split())[0], "made")
+
+
+@pytest.mark.parametrize(
+    ("line", "bind", "key"),
+    [
+        ("", "127.0.0.1", ""),
+        ("--listen-host ::1", "::1", ""),
+        ("--listen", "0.0.0.0", "made"),
+        ("--listen-host 192.0.2.1", "192.0.2.1", "made"),
+        ("--allow-host ai.example", "127.0.0.1", "made"),
+        ("--listen --api-key mine", "0.0.0.0", "mine"),
+        ("--listen --gradio-auth ann:pw", "0.0.0.0", ""),
+    ],
+)
+def test_off_loopback_there_is_always_a_secret(line, bind, key):
+    found = sharing(line)
+    assert (found.bind, found.access.api_key) == (bind, key)
+    assert found.made_secret == (key if key == "made" else "")
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("--share", "needs --api-key"),
+        ("--share --listen", "needs --api-key"),
+        ("--gradio-auth ann", "user:password"),
+        ("--gradio-auth-path /nowhere", "cannot be read"),
+        ("--cors-origin *", "should be like"),
+        ('--subpath a"b', "only letters"),
+        ("--ssl-keyfile key.pem", "go together"),
+        ("--ssl-keyfile /dev/null --ssl-certfile /dev/null", "not a PEM certificate"),
+    ],
+)
+def test_what_would_be_unsafe_or_useless_is_refused(line, message):
+    with pytest.raises(InputError, match=message):
+        sharing(line)
+
+
+def test_logins_are_read_as_people_save_them(tmp_path):
+    (tmp_path / "users").write_bytes("ann:é:1\r\n\r\nbo:2, cy:3\r\n".encode("utf-16"))
+    access = sharing(f"--gradio-auth-path {tmp_path / 'users'}").access
+    assert access.logins == ("ann:é:1", "bo:2", "cy:3")
+    assert "é" not in repr(access)
+
+
+def test_ranks_and_hosts():
+    alone, both = Access(api_key="k"), Access(api_key="k", admin_key="a")
+    assert [alone.rank(each) for each in ("k", "", "K")] == [Rank.OWNER, 0, 0]
+    assert [both.rank(each) for each in ("k", "a", "")] == [Rank.CLIENT, Rank.OWNER, 0]
+    hosts = ["localhost:1", "[::1]:1", "192.0.2.1:1", "mac.local", "127.0.0.1.evil.example", ""]
+    assert [alone.knows_host(each) for each in hosts] == [True] * 2 + [False] * 4
+    network = Access(network=True, hosts={"mac.local"})
+    assert [network.knows_host(each) for each in hosts] == [True] * 4 + [False] * 2
+
+
+def test_waits_double_for_one_client_up_to_a_minute():
+    now = [0.0]
+    throttle, waits = Throttle(lambda: now[0]), []
+    for _ in range(13):
+        throttle.failed("guesser")
+        waits.append(throttle.wait_for("guesser"))
+    assert waits == [0, 0, 0, 0, 1, 2, 4, 8, 16, 32, 60, 60, 60]
+    assert throttle.wait_for("another") == 0
+    now[0] = 1000
+    throttle.failed("guesser")
+    assert throttle.wait_for("guesser") == 0
