@@ -57,10 +57,8 @@ def _crowd(title: str, port: int, errands: Sequence[Errand]) -> None:
     asyncio.run((many := Crowd(port, errands)).run(clients=64, seconds=120))
     time.sleep(1)
     print(f"{title}: {dict(many.outcomes)}. At rest afterwards: {is_at_rest(port)}.")
-    waits = many.page_waits
-    print(
-        f"  The page and its list of chats: {statistics.median(waits):.2f} s, {max(waits):.2f} s at worst"
-    )
+    usual, worst = statistics.median(many.page_waits), max(many.page_waits)
+    print(f"  The page and its list of chats: {usual:.2f} s, {worst:.2f} s at worst")
 
 
 if __name__ == "__main__":
