@@ -9,7 +9,7 @@ from .. import __version__
 from ..core.errors import BusyError, InglenookError, InputError
 from ..core.settings import explain_problems
 from . import chat, completions, embeddings, messages, models, responses, webui
-from .errors import anthropic_error, openai_error
+from .errors import Json, anthropic_error, openai_error
 from .reference import reference_page
 from .served import Served
 
@@ -26,9 +26,8 @@ def make_api(served: Served) -> FastAPI:
     @api.exception_handler(InglenookError)
     async def refuse(request: Request, error: InglenookError) -> Response:
         served.metrics.refused(error.http_status)
-        shape = anthropic_error if "/v1/messages" in request.url.path else openai_error
         headers = {"Retry-After": "1"} if isinstance(error, BusyError) else None
-        return JSONResponse(shape(error), error.http_status, headers)
+        return JSONResponse(_shaped(request, error), error.http_status, headers)
 
     @api.exception_handler(RequestValidationError)
     async def bad_field(request: Request, error: RequestValidationError) -> Response:
@@ -39,6 +38,10 @@ def make_api(served: Served) -> FastAPI:
     async def no_such_route(request: Request, error: HTTPException) -> Response:
         route = f"{request.method} {request.url.path}"
         problem = InputError(f"There is no route {route}. /v1/docs lists those that there are.")
-        return JSONResponse(openai_error(problem), error.status_code, error.headers)
+        return JSONResponse(_shaped(request, problem), error.status_code, error.headers)
 
     return api
+
+
+def _shaped(request: Request, error: InglenookError) -> Json:
+    return anthropic_error(error) if "/v1/messages" in request.url.path else openai_error(error)

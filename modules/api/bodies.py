@@ -91,6 +91,8 @@ class Body(Lenient):
         if refused := [name for name in self.unsupported if name in others]:
             raise InputError(f"{refused[0]} is not supported. Leave it out of the request.")
         values |= {name: value for name, value in own.items() if value}
+        if isinstance(seed := values.get("seed"), int) and seed < -1:  # OpenAI's have a sign.
+            values["seed"] = seed % 2**64
         if self.auto_max_new_tokens:
             values["max_new_tokens"] = 0
         if self.preset and self.preset != "None":

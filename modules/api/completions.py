@@ -1,5 +1,6 @@
 """OpenAI's text completions."""
 
+import codecs
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -82,7 +83,10 @@ class TextShape(ChoicesShape):
         self._sent[index] = True, len(reply.text), len(reply.odds)
         offset = len(prompt) + text_sent
         if self._echoes and not echoed:
-            text, odds, offset = prompt + text, [first, *reply.prompt_odds, *odds], 0
+            # The tokens may begin with more than the text does: a start token, or a space.
+            spelled = first + b"".join(map(_piece, reply.prompt_odds)).decode(errors="replace")
+            text, odds = prompt + text, [first, *reply.prompt_odds, *odds]
+            offset = len(prompt) - len(spelled)
         return {
             "text": text,
             "logprobs": None if self._asked.logprobs is None else _logprobs(odds, offset),
@@ -95,13 +99,18 @@ class TextShape(ChoicesShape):
             )
 
 
+def _piece(odds: Odds | str) -> bytes:
+    return odds.encode() if isinstance(odds, str) else odds.chosen.piece
+
+
 def _logprobs(odds: Sequence[Odds | str], offset: int) -> Json:
     def text(piece: bytes) -> str:
         return piece.decode(errors="replace")
 
-    tokens = [each if isinstance(each, str) else text(each.chosen.piece) for each in odds]
+    pieces, decoder = list(map(_piece, odds)), codecs.getincrementaldecoder("utf-8")("replace")
+    offsets = itertools.accumulate(map(len, map(decoder.decode, pieces)), initial=offset)
     return {
-        "tokens": tokens,
+        "tokens": list(map(text, pieces)),
         "token_logprobs": [None if isinstance(each, str) else each.chosen.logprob for each in odds],
         "top_logprobs": [
             None
@@ -109,7 +118,7 @@ def _logprobs(odds: Sequence[Odds | str], offset: int) -> Json:
             else {text(o.piece): o.logprob for o in (*each.likeliest, each.chosen)}
             for each in odds
         ],
-        "text_offset": list(itertools.accumulate(map(len, tokens), initial=offset))[:-1],
+        "text_offset": [max(0, each) for each in offsets][:-1],
     }
 
 

@@ -20,7 +20,6 @@ from .bodies import (
     Body,
     Function,
     Lenient,
-    Limit,
     ToolName,
     as_parts,
     choose_tools,
@@ -29,7 +28,7 @@ from .bodies import (
 )
 from .chat_body import Effort, ResponseFormat
 from .errors import Json
-from .messages_shape import MessageShape
+from .messages_shape import MessageShape, SilentShape
 from .sending import Shape
 from .served import Served
 
@@ -101,6 +100,8 @@ class CountBody(Body):
             for t in self.tools
         ]
         choice = self.tool_choice
+        if choice.type == "tool" and not choice.name:
+            raise InputError("tool_choice.name is required.")
         turn = Turn(
             start=start,
             only_one_call=choice.disable_parallel_tool_use,
@@ -109,7 +110,7 @@ class CountBody(Body):
         )
         schema = self.output_config.format.schema_wanted()
         own = {"max_new_tokens": limit, "stop": self.stop_sequences, "json_schema": schema}
-        return model.client_turn(messages, served.sampling(self, own), turn)
+        return model.client_turn(messages, served.sampling(self, own), turn, self.truncation_length)
 
     def _conversation(self) -> Iterator[Message]:
         if self.system:
@@ -130,7 +131,7 @@ class CountBody(Body):
 
 
 class MessagesBody(CountBody):
-    max_tokens: Limit
+    max_tokens: int = Field(ge=0, lt=2**31, description="0 only reads the prompt into the cache.")
 
 
 def _content(blocks: Sequence[InnerBlock]) -> tuple[str, tuple[Picture, ...]]:
@@ -154,9 +155,10 @@ def routes(served: Served) -> APIRouter:
         """Answer a conversation, as Anthropic's route of this name does."""
 
         def ask(model: LoadedModel) -> tuple[Sequence[Prepared], Shape]:
-            prepared = body.prepare(served, model, body.max_tokens)
+            prepared = body.prepare(served, model, max(1, body.max_tokens))
             read = len(prepared.request.prompt)
-            return [prepared], MessageShape(model.name, read, body.stop_sequences)
+            shape = MessageShape if body.max_tokens else SilentShape
+            return [prepared], shape(model.name, read, body.stop_sequences)
 
         return await served.reply(request, body, ask)
 

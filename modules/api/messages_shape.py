@@ -5,6 +5,7 @@ import uuid
 from collections.abc import Iterable, Iterator, Sequence
 
 from ..core.errors import InglenookError
+from ..core.events import Event
 from .blocks import Block, BlocksShape
 from .errors import Json, anthropic_error
 
@@ -67,6 +68,22 @@ class MessageShape(BlocksShape):
             "cache_read_input_tokens": cached,
             "output_tokens": written,
         }
+
+
+class SilentShape(MessageShape):
+    """For a limit of no tokens, as the engine cannot but draw one."""
+
+    def blocks(self) -> list[Block]:
+        return []
+
+    def events(self, index: int, event: Event) -> Iterator[Json]:
+        return iter(())
+
+    def _ending(self) -> Json:
+        return {"stop_reason": "max_tokens", "stop_sequence": None}
+
+    def _usage(self) -> Json:
+        return super()._usage() | {"output_tokens": 0}
 
 
 def _content(block: Block, *, done: bool) -> Json:

@@ -31,6 +31,7 @@ from .sending import Gathered, Shape
 from .served import Served
 
 _REMEMBERED = 200
+_ECHOED = {"tools", "tool_choice", "parallel_tool_calls", "max_output_tokens", "metadata"}
 
 
 class InputPart(Lenient):
@@ -83,6 +84,8 @@ class ResponsesBody(Body):
     text: TextOptions = TextOptions()
     previous_response_id: str = Field("", description=f"One of the last {_REMEMBERED} responses.")
     store: bool = Field(True, description="Remember it, in memory, for previous_response_id.")
+    truncation: Literal["auto", "disabled"] = "disabled"
+    metadata: dict[str, str] = Field({})
     background: Literal[False] = False
 
     def conversation(self, earlier: Sequence[Message]) -> list[Message]:
@@ -143,11 +146,17 @@ def routes(served: Served) -> APIRouter:
                 "json_schema": body.text.format.schema_wanted(),
             }
             system = [Message(Role.SYSTEM, body.instructions)] if body.instructions else []
-            prepared = model.client_turn(
-                [*system, *messages], served.sampling(body, own), body.turn()
-            )
-            echoed = body.model_dump(include={"tools", "tool_choice", "parallel_tool_calls"})
-            return [prepared], ResponseShape({**echoed, "model": model.name}, remember)
+            sampling = served.sampling(body, own)
+            window = body.truncation_length or model.info.window * (body.truncation == "auto")
+            prepared = model.client_turn([*system, *messages], sampling, body.turn(), window)
+            echoed = body.model_dump(mode="json", include=_ECHOED) | {
+                "model": model.name,
+                "instructions": body.instructions or None,
+                "previous_response_id": body.previous_response_id or None,
+                "temperature": sampling.temperature,
+                "top_p": sampling.top_p,
+            }
+            return [prepared], ResponseShape(echoed, remember)
 
         return await served.reply(request, body, ask)
 

@@ -22,6 +22,8 @@ class ResponseShape(BlocksShape):
             "id": f"resp_{self._key}",
             "object": "response",
             "created_at": int(time.time()),
+            "error": None,
+            "incomplete_details": None,
             **echoed,
         }
         self._on_whole = on_whole

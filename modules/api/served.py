@@ -10,7 +10,7 @@ from fastapi import Request, Response
 from fastapi.concurrency import run_in_threadpool
 
 from ..callbacks import Stream
-from ..core.errors import ForbiddenError
+from ..core.errors import EngineError, ForbiddenError
 from ..core.sampling import Sampling
 from ..services.app import Services
 from ..services.load import Load
@@ -44,17 +44,30 @@ class Served:
     ) -> Response:
         model, asked_at = await self.model(request, body.model), time.perf_counter()
 
-        def begin() -> tuple[list[Stream], Shape]:
+        def begin(model: LoadedModel) -> tuple[list[Stream], Shape]:
             prepared, shape = ask(model)
             with contextlib.ExitStack() as all_or_none:
                 streams = [all_or_none.enter_context(model.submit(each)) for each in prepared]
+                if _was_unloaded(model):
+                    raise EngineError("The model was unloaded before it began. Ask again.")
                 all_or_none.pop_all()
             return streams, shape
 
-        streams, shape = await run_in_threadpool(begin)
+        try:
+            streams, shape = await run_in_threadpool(begin, model)
+        except EngineError:
+            if not _was_unloaded(model):
+                raise
+            # It looked idle while the prompt was being made, and gave way to another client's.
+            streams, shape = await run_in_threadpool(begin, await self.model(request, body.model))
         for stream in streams:
             stream.through(self.metrics.observer(asked_at))
         return ReplyResponse(streams, shape, self.running, streamed=body.stream)
+
+
+def _was_unloaded(model: LoadedModel) -> bool:
+    """A crash is a narrower kind of error."""
+    return type(model.engine.failure) is EngineError
 
 
 async def loaded(load: Load) -> LoadedModel:

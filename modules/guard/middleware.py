@@ -83,13 +83,12 @@ class Guard:
             return None
         if path == "/sign-in" and self._access.has_secret:
             return await self._sign_in(request)
-        return self._admit(request, path)
+        return self._admit(request, path, welcome=welcome)
 
-    def _admit(self, request: Request, path: str) -> Response | None:
-        rank = Rank.OWNER
-        if self._access.has_secret and not same(
-            request.cookies.get(self._cookie, ""), self._ticket
-        ):
+    def _admit(self, request: Request, path: str, *, welcome: bool) -> Response | None:
+        # A browser sends our cookie along for a page on another port, which must bring a key.
+        rank, ticket = Rank.OWNER, "" if welcome else request.cookies.get(self._cookie, "")
+        if self._access.has_secret and not same(ticket, self._ticket):
             if not (secret := _secret(request)):
                 wants_page = "text/html" in request.headers.get("accept", "")
                 return self._page(401) if wants_page else _refusal(401, "Sign in, or send a key.")
@@ -100,7 +99,7 @@ class Guard:
             return _refusal(403, "This key is for the API alone.")
         if path.startswith("/gradio_api") and not _GRADIO_API.fullmatch(path):
             return _refusal(403, "This route of Gradio's is switched off.")
-        request.scope["is_admin"] = rank is Rank.OWNER
+        request.scope["is_admin"] = rank is Rank.OWNER or not self._access.admin_key
         return None
 
     async def _sign_in(self, request: Request) -> Response:
@@ -156,7 +155,9 @@ class Guard:
 
 def _secret(request: Request) -> str:
     scheme, _, value = request.headers.get("authorization", "").partition(" ")
-    value = request.headers.get("x-api-key") or value.strip()
+    if key := request.headers.get("x-api-key"):
+        scheme, value = "", key
+    value = value.strip()
     with contextlib.suppress(ValueError):
         # Headers arrive as Latin-1, whatever their sender meant.
         data = base64.b64decode(value) if scheme.lower() == "basic" else value.encode("latin-1")

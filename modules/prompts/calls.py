@@ -25,10 +25,15 @@ SIGNS = (
 _BARE = re.compile(r'\s*(?:```(?:json)?\s*)?(?:\[\s*)?\{\s*"(?:name|type)"')
 _MAY_BECOME_BARE = re.compile(r'[\s`json\[]*(?:\{\s*(?:"\w{0,4})?)?')
 _NAME = r"([\w.-]{1,128})"
-# Each is a name, and then JSON: gpt-oss, DeepSeek, and the later Mistral models.
+_JSON_START = re.compile(r'\{\s*"')
+# Each is a name, and then JSON: gpt-oss, DeepSeek, the later Mistral models, and Llama.
 _NAME_THEN_JSON = re.compile(
     rf"to=functions\.{_NAME}[^{{]{{0,80}}|<｜tool▁sep｜>{_NAME}\s*```json\s*|{_NAME}\[ARGS\]"
+    rf"|<function={_NAME}>\s*(?=\{{)"
 )
+_GEMMA_START = re.compile(rf"call:{_NAME}\{{")
+_GEMMA_KEY = re.compile(r"(?<=[{,])[^{}\[\],:]+(?=:)")
+_TAGGED_START = re.compile(rf"<function={_NAME}>|<tool_call>{_NAME}")
 # Each is a name, and then tagged arguments: Qwen3-Coder, and GLM.
 _TAGGED = (
     (rf"<function={_NAME}>(.*?)</function>", r"<parameter=([^>]+)>\n?(.*?)\n?</parameter>"),
@@ -76,18 +81,29 @@ class CallSieve:
 
 
 def parse_calls(text: str, tools: Sequence[Tool]) -> list[Call]:
+    """The form that begins first is the one, since an argument may hold what looks like another."""
     known = {tool.name: tool for tool in tools}
-    for found in (_as_json(text), _named(text), _gemma(text), _tagged(text, known)):
-        with contextlib.suppress(ValueError, RecursionError):
-            calls = [Call(n, given) for n, given in found if n in known and isinstance(given, dict)]
-            if calls:
-                return calls
-    return []
+    forms = (
+        (_JSON_START, _as_json(text)),
+        (_NAME_THEN_JSON, _named(text)),
+        (_GEMMA_START, _gemma(text)),
+        (_TAGGED_START, _tagged(text, known)),
+    )
+    _, found = min(
+        forms, key=lambda form: at.start() if (at := form[0].search(text)) else len(text)
+    )
+    try:
+        calls = [Call(n, given) for n, given in found if n in known and isinstance(given, dict)]
+        # Python reads NaN and half a surrogate pair, which no client can be sent.
+        json.dumps([call.arguments for call in calls], ensure_ascii=False, allow_nan=False).encode()
+    except (ValueError, RecursionError):
+        return []
+    return calls
 
 
 def _as_json(text: str) -> Iterator[tuple[str, Any]]:
     at = 0
-    while start := re.compile(r'\{\s*"').search(text, at):
+    while start := _JSON_START.search(text, at):
         value, at = _DECODER.raw_decode(text, start.start())
         if {"arguments", "parameters"} & set(value) or set(value) == {"name"}:
             given = value.get("arguments", value.get("parameters")) or {}
@@ -95,15 +111,22 @@ def _as_json(text: str) -> Iterator[tuple[str, Any]]:
 
 
 def _named(text: str) -> Iterator[tuple[str, Any]]:
-    for head in _NAME_THEN_JSON.finditer(text):
-        yield next(filter(None, head.groups())), _DECODER.raw_decode(text, head.end())[0]
+    at = 0
+    while head := _NAME_THEN_JSON.search(text, at):
+        given, at = _DECODER.raw_decode(text, head.end())
+        yield next(filter(None, head.groups())), given
 
 
 def _gemma(text: str) -> Iterator[tuple[str, Any]]:
-    """It is JSON, but for bare keys and a quotation mark of its own."""
+    """It is JSON, but for bare keys, Python's None and a quotation mark of its own."""
+
+    def quoted(bare: str) -> str:
+        nulled = re.sub(r"(?<=[:,\[])None(?=[,}\]])", "null", bare)
+        return _GEMMA_KEY.sub(lambda key: json.dumps(key[0].strip()), nulled)
+
     for name, body in re.findall(rf"call:{_NAME}(\{{.*?\}})<tool_call\|>", text, re.DOTALL):
         parts = (
-            json.dumps(part) if at % 2 else re.sub(r"([\w-]+):", r'"\1":', part)
+            json.dumps(part) if at % 2 else quoted(part)
             for at, part in enumerate(body.split(_GEMMA_QUOTE))
         )
         yield name, json.loads("".join(parts))
@@ -119,7 +142,11 @@ def _tagged(text: str, tools: dict[str, Tool]) -> Iterator[tuple[str, Any]]:
 
 def _typed(value: str, tool: Tool, key: str) -> object:
     """Here a string has no quotes, so only the schema can tell 12 from "12"."""
-    with contextlib.suppress(ValueError, AttributeError):
-        if "string" not in str(tool.parameters.get("properties", {}).get(key, {}).get("type")):
-            return json.loads({"True": "true", "False": "false", "None": "null"}.get(value, value))
+    with contextlib.suppress(ValueError, AttributeError, TypeError):
+        schema = tool.parameters.get("properties", {}).get(key, {})
+        options = (schema, *schema.get("anyOf", ()), *schema.get("oneOf", ()))
+        types = str([each.get("type") for each in options])
+        read = json.loads({"True": "true", "False": "false", "None": "null"}.get(value, value))
+        if "string" not in types or (read is None and "null" in types):
+            return read
     return value

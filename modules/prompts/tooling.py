@@ -64,6 +64,7 @@ def call_schema(tools: Sequence[Tool]) -> dict[str, Any]:
     def one(at: int, tool: Tool) -> dict[str, Any]:
         home = f"#/anyOf/{at}/properties/arguments"
         moved = json.loads(re.sub(r'"\$ref": "#', f'"$ref": "{home}', json.dumps(tool.parameters)))
+        moved.pop("$id", None)  # Or its references would start from there.
         arguments = {"type": "object", "additionalProperties": False} | moved
         return {
             "type": "object",

@@ -3,6 +3,7 @@
 import json
 
 import anthropic
+import httpx2
 import openai
 import pytest
 
@@ -94,9 +95,48 @@ def test_messages(claude, prompts):
     assert claude.messages.create(**ask, max_tokens=2).stop_reason == "max_tokens"
 
     with pytest.raises(anthropic.BadRequestError, match="max_tokens") as refusal:
-        claude.messages.create(**ask, max_tokens=0)
+        claude.messages.create(**ask, max_tokens=-1)
     assert refusal.value.body["error"]["type"] == "invalid_request_error"
     assert [model.id for model in claude.models.list()] == ["scripted"]
+
+
+def test_a_message_of_no_tokens_only_warms_the_cache(claude, load_scripted):
+    load_scripted("Hello")
+    ask = {"model": "", "messages": said("Hi"), "max_tokens": 0}
+    whole = claude.messages.create(**ask)
+    with claude.messages.stream(**ask) as stream:
+        streamed = stream.get_final_message()
+    for each in (whole, streamed):
+        assert (each.content, each.stop_reason, each.usage.output_tokens) == ([], "max_tokens", 0)
+    assert streamed.usage.cache_read_input_tokens > 0
+
+
+def test_anthropics_client_is_refused_in_its_own_shape(claude, load_scripted):
+    load_scripted("Hello")
+    with pytest.raises(anthropic.BadRequestError, match=r"tool_choice\.name"):
+        claude.messages.count_tokens(model="", messages=said("Hi"), tool_choice={"type": "tool"})
+    with pytest.raises(anthropic.NotFoundError) as refusal:
+        claude.messages.batches.list()
+    assert refusal.value.body["type"] == "error"
+
+
+def test_a_response_repeats_its_request(client, api_url, load_scripted):
+    load_scripted("Hello")
+    first = client.responses.create(model="", input="Hi")
+    ask = {"instructions": "Be dry.", "metadata": {"a": "b"}, "temperature": 0.5, "top_p": 0.5}
+    ask |= {"previous_response_id": first.id, "max_output_tokens": 9}
+    assert client.responses.create(model="", input="Hi", **ask).model_dump(include=set(ask)) == ask
+    endless = '{"input": "Hi", "tools": [{"type": "function", "name": "a", "x": 1e999}]}'
+    assert httpx2.post(f"{api_url}/v1/responses", content=endless).status_code == 200
+
+
+def test_responses_and_messages_are_cut_to_fit_when_they_ask(client, claude, load_scripted):
+    load_scripted("Hello", window=128)
+    turns = [{"role": role, "content": "Words."} for role in ("user", "assistant") * 9 + ("user",)]
+    create, cut = client.responses.create, {"extra_body": {"truncation_length": 64}}
+    assert create(model="", input=turns, truncation="auto").usage.input_tokens < 128
+    assert create(model="", input=turns, **cut).usage.input_tokens < 64
+    assert claude.messages.count_tokens(model="", messages=turns, **cut).input_tokens < 64
 
 
 def test_a_crash_ends_a_stream_with_each_makers_error(client, claude, load_scripted):

@@ -40,6 +40,28 @@ def test_what_clients_send_is_understood(client, load_scripted):
         assert client.completions.create(model="", prompt=prompt).choices[0].text == "Hello 😀"
 
 
+def test_a_negative_seed_repeats_a_reply(client, load_scripted):
+    load_scripted()
+    create = client.completions.create
+    first, again = (create(model="", prompt="Q", seed=-5, max_tokens=9) for _ in range(2))
+    assert first.choices == again.choices
+
+
+def test_text_offsets_are_places_in_the_text(api_url, load_scripted):
+    load_scripted("é!")
+    body = {"prompt": "a😀:", "echo": True, "logprobs": 0}
+    (choice,) = httpx2.post(f"{api_url}/v1/completions", json=body).json()["choices"]
+    places = dict(zip(choice["logprobs"]["tokens"], choice["logprobs"]["text_offset"], strict=True))
+    assert [choice["text"][places[token]] for token in "a:!"] == [*"a:!"]
+
+
+def test_a_model_that_is_replaced_while_the_prompt_is_made_fails_no_request(client, load_scripted):
+    model = load_scripted("Old").outcome.result()
+    submit = model.submit
+    model.submit = lambda prepared: (load_scripted("New").outcome.result(), submit(prepared))[1]
+    assert client.completions.create(model="", prompt="Q:").choices[0].text == "New"
+
+
 def test_a_bad_request_is_a_400_that_names_the_cause(api_url, load_scripted):
     load_scripted("Hello")
     image = [{"role": "user", "content": [{"type": "image_url", "image_url": {"url": "data:,"}}]}]

@@ -11,7 +11,11 @@ from fastapi.responses import JSONResponse, StreamingResponse
 
 from modules.backends.remote import engine
 from modules.core.errors import InglenookError
+from modules.core.messages import Message, Role
 from modules.core.paths import Paths
+from modules.core.pictures import Picture
+from modules.core.sampling import Sampling
+from modules.core.turn import Turn
 from modules.services.app import Flags, Services
 from tests import peers
 from tests.api.clients import CHAT_TOOL, openai_for, said
@@ -81,7 +85,12 @@ class Moody:
         mood = body["messages"][-1]["content"]
         if mood == "full" or (mood == "busy" and len(self.bodies) < 3):
             return JSONResponse({"error": {"message": "Slow down."}}, 429, {"Retry-After": "0"})
-        return StreamingResponse(f"data: {json.dumps(it)}\n\n" async for it in self.chunks(mood))
+        if mood == "indiscreet":
+            return JSONResponse({"error": f"{request.headers['authorization']} has expired."}, 401)
+        events = (
+            f"data: {json.dumps(it, ensure_ascii=False)}\n\n" async for it in self.chunks(mood)
+        )
+        return StreamingResponse(events, media_type="text/event-stream")
 
     async def chunks(self, mood):
         yield {"choices": [{"delta": {"reasoning": "Hm.", "content": "So far"}}]}
@@ -95,6 +104,10 @@ class Moody:
         elif mood == "calling":
             for part in ({"name": "sky", "arguments": '{"city":'}, {"arguments": '"Oslo"}'}):
                 yield {"choices": [{"delta": {"tool_calls": [{"index": 0, "function": part}]}}]}
+            second = {"index": 1, "function": {"name": "sky", "arguments": "{}"}}
+            yield {"choices": [{"delta": {"tool_calls": [second]}}]}
+        elif mood == "wordy":
+            yield {"choices": [{"delta": {"content": "\u2028so\x85good"}}]}
         if mood != "cut":
             yield {"choices": [{"delta": {}, "finish_reason": "stop"}]}
 
@@ -112,6 +125,8 @@ def test_whatever_goes_wrong_the_partial_reply_is_kept(moody, tmp_path, monkeypa
         for mood, text, problem in [
             ("busy", "So far", ""),
             ("full", "", "429: Slow down."),
+            ("wordy", "So far\u2028so\x85good", ""),
+            ("indiscreet", "", "Bearer [key] has expired."),
             ("cut", "So far", "in the middle"),
             ("failing", "So far", "A node is down."),
             ("silent", "So far", "stopped answering"),
@@ -132,9 +147,23 @@ def test_settings_calls_and_stop_reach_the_server(moody, tmp_path):
         assert (sent["model"], sent["min_p"], sent["tool_choice"]) == ("big", 0.25, "required")
         assert services.models.ready().info.window == 9000
 
+        (one,) = create(
+            model="", messages=said("calling"), parallel_tool_calls=False, **more
+        ).choices
+        assert (len(message.tool_calls), len(one.message.tool_calls)) == (2, 1)
+        assert moody.bodies[1]["parallel_tool_calls"] is False
+
         with create(model="", messages=said("silent"), stream=True) as stream:
             assert any(chunk.choices[0].delta.content for chunk in stream)
         wait_until(lambda: moody.hung_up)
+
+
+def test_a_picture_is_refused_where_only_text_can_be_sent(moody, tmp_path):
+    asked = [Message(Role.USER, "Look.", (Picture(b"\x89PNG"),))]
+    with fronting(moody.url, tmp_path, "key") as services:
+        model = services.models.ready()
+        with pytest.raises(InglenookError, match="only in instruct mode"):
+            model.submit(model.client_turn(asked, Sampling(), Turn(mode="chat")))
 
 
 def test_a_wrong_key_or_address_is_named(moody, tmp_path):

@@ -94,6 +94,25 @@ def test_each_key_opens_what_it_should_and_guessing_is_slowed(services, load_scr
         assert (slowed.status_code, int(slowed.headers["retry-after"]) > 0) == (429, True)
 
 
+def test_the_api_key_is_the_admin_key_too_unless_there_is_one(services):
+    with serving(services, Access(api_key="AAAA", logins=("ann:pw",)), page=False) as url:
+        # The second is as it comes from a proxy that has a password of its own.
+        for auth in (None, ("proxy", "secret")):
+            web = httpx2.Client(base_url=url, headers={"x-api-key": "AAAA"}, auth=auth)
+            with web:
+                assert web.get("/v1/internal/model/list").status_code == 200
+                assert web.get("/ui/status").status_code == 403
+
+
+def test_a_page_that_is_let_in_cannot_ride_on_the_owners_sign_in(services):
+    other = {"Origin": "http://localhost:8000"}
+    access = Access(api_key="key", origins=frozenset(other.values()))
+    with serving(services, access, page=False) as url, httpx2.Client(base_url=url) as web:
+        web.post("/sign-in", content="key")
+        for headers, status in [({}, 200), (other, 401), (other | {"x-api-key": "key"}, 200)]:
+            assert web.post("/v1/internal/model/unload", headers=headers).status_code == status
+
+
 def test_past_each_limit_comes_a_4xx_that_names_it(services, load_scripted):
     def refusal(content):
         answer = httpx2.post(f"{url}/v1/chat/completions", content=content, timeout=60)

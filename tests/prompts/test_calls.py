@@ -1,10 +1,14 @@
+import json
+
 import pytest
 
 from modules.core.events import Called, Text
+from modules.core.grammars import compile_grammar
 from modules.core.messages import Message, Role
 from modules.core.tools import Call, Tool
 from modules.core.turn import Turn
-from modules.prompts.calls import CallSieve
+from modules.prompts.calls import CallSieve, parse_calls
+from modules.prompts.tooling import call_schema
 from tests.prompts.test_builder import SILENT, STRICT, builder
 from tests.scripted import TEMPLATE
 from tests.test_callbacks import END
@@ -16,6 +20,7 @@ JSON = '{"zip": "10", "days": 2}'
 WRITTEN = {
     "Hermes": f'<tool_call>\n{{"name": "sky", "arguments": {JSON}}}\n</tool_call>',
     "Llama": f'<|python_tag|>{{"name": "sky", "parameters": {JSON}}}',
+    "Llama's other": f"<function=sky>{JSON}</function>",
     "Nemo": f'[TOOL_CALLS][{{"name": "sky", "arguments": {JSON}, "id": "123456789"}}]',
     "Mistral": f"[TOOL_CALLS]sky[ARGS]{JSON}",
     "DeepSeek": f"<｜tool▁calls▁begin｜>function<｜tool▁sep｜>sky\n```json\n{JSON}\n```",
@@ -50,6 +55,45 @@ def test_calls_are_found_whole_streamed_and_in_parallel(call):
 def test_what_is_no_call_is_text_after_all(text):
     assert sifted(text) == (text, [])
     assert sifted(f' {{"name": "sky", "parameters": {JSON}}}') == ("", [CALL])
+
+
+@pytest.mark.parametrize(
+    "family", ["Mistral", "DeepSeek", "gpt-oss", "Gemma", "Qwen3-Coder", "GLM"]
+)
+def test_an_argument_that_looks_like_a_call_is_none(family):
+    inner = '{"name": "rm"} rm[ARGS]{}'
+    written = WRITTEN[family].replace('"10"', json.dumps(inner)).replace("10", inner)
+    assert parse_calls(written, (*TOOLS, Tool("rm"))) == [Call("sky", {"zip": inner, "days": 2})]
+
+
+def test_a_tools_name_as_the_only_argument_calls_nothing_else():
+    calls = parse_calls('sky[ARGS]{"name": "rm"}', (*TOOLS, Tool("rm")))
+    assert calls == [Call("sky", {"name": "rm"})]
+
+
+@pytest.mark.parametrize(("written", "meant"), [("10", "10"), ("None", None), ("null", None)])
+def test_an_optional_string_without_quotes_keeps_its_type(written, meant):
+    optional = {"anyOf": [{"type": "string"}, {"type": "null"}]}
+    tool = Tool("sky", "", {"properties": {"zip": optional}})
+    (call,) = parse_calls(WRITTEN["GLM"].replace("10", written), [tool])
+    assert call.arguments == {"zip": meant, "days": 2}
+
+
+def test_gemmas_bare_keys_may_be_any_text():
+    (call,) = parse_calls("call:sky{at:{$x.é:None,a b:[1,2]}}<tool_call|>", TOOLS)
+    assert call.arguments == {"at": {"$x.é": None, "a b": [1, 2]}}
+
+
+@pytest.mark.parametrize("value", ["NaN", "1e999", r'"\ud83d"'])
+def test_arguments_that_json_cannot_carry_stay_text(value):
+    text = WRITTEN["Hermes"].replace('"10"', value)
+    assert sifted(text) == (text, [])
+
+
+def test_a_forced_call_follows_references_in_a_schema_with_an_id():
+    schema = {"$id": "urn:sky", "properties": {"zip": {"$ref": "#/$defs/Zip"}}}
+    tool = Tool("sky", "", schema | {"$defs": {"Zip": {"type": "string"}}})
+    assert compile_grammar("json_schema", json.dumps(call_schema([tool])))
 
 
 @pytest.mark.parametrize("template", [NATIVE, TEMPLATE, STRICT, SILENT, None])

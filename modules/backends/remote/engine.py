@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import re
 import secrets
 import threading
 import time
@@ -99,6 +100,10 @@ class RemoteEngine:
 
     def submit(self, request: Request) -> Stream:
         self.info.check(request)
+        if request.pictures and not request.turn:
+            raise InputError(
+                "A remote model sees pictures only in instruct mode, with its own template."
+            )
         if self.failure:
             raise self.failure
         if len(self._tasks) >= _MOST_AT_ONCE:
@@ -161,7 +166,7 @@ class RemoteEngine:
         except Exception as error:
             for event in answer.rest():
                 stream.put(event)
-            stream.put(_explained(error, where))
+            stream.put(_without_key(_explained(error, where), self._remote.key))
         finally:
             del self._tasks[stream]
             self._heard_at = time.monotonic()
@@ -172,8 +177,9 @@ class RemoteEngine:
                 "POST", f"{self._remote.address}/{route}", json=body
             ) as response:
                 if response.is_success:
-                    async for line in response.aiter_lines():
-                        data = line.removeprefix("data:").strip()
+                    # Not aiter_lines, which also cuts at U+2028 in the middle of a chunk.
+                    async for sent in httpx2.EventSource(response):
+                        data = sent.data.strip()
                         for event in answer.take(json.loads(data)) if data.startswith("{") else ():
                             stream.put(event)
                         if answer.stopped:
@@ -209,6 +215,12 @@ def _recognise(address: str, model: str, headers: dict[str, str]) -> tuple[Diale
         if any(each["owned_by"] in ("vllm", "sglang") for each in ask(f"{address}/models")["data"]):
             return VLLM, 0
     return PLAIN, 0
+
+
+def _without_key(error: InglenookError, key: str) -> InglenookError:
+    """A server may quote the key that it refuses, and our clients are not to learn it."""
+    quoted = rf"(?<!\w){re.escape(key)}(?!\w)"
+    return type(error)(re.sub(quoted, "[key]", str(error))) if key else error
 
 
 def _explained(error: Exception, where: str) -> InglenookError:

@@ -46,6 +46,8 @@ def body_for(
     if turn.tools:
         body["tools"] = [{"type": "function", "function": asdict(tool)} for tool in turn.tools]
         body["tool_choice"] = "required" if turn.must_call else "auto"
+        if turn.only_one_call:
+            body["parallel_tool_calls"] = False
     if turn.thinking is not None:
         body["chat_template_kwargs"] = {"enable_thinking": turn.thinking}
     if turn.effort:
@@ -122,7 +124,9 @@ class Answer:
 
     def end(self, reason: StopReason) -> Iterator[Event]:
         yield from self.rest()
-        for name, given in self._calls.values() if reason is StopReason.END else ():
+        turn = self._request.turn
+        calls = list(self._calls.values())[: 1 if turn and turn.only_one_call else None]
+        for name, given in calls if reason is StopReason.END else ():
             yield Called(Call(name, dict(json.loads(given or "{}"))))
         count = min(int(self._usage.get("completion_tokens") or self._pieces), 10**7)
         writing = self._last_at - self._first_at
