@@ -69,6 +69,12 @@ def test_an_adapter_is_applied_scaled_stacked_and_removed(adapter, kind):
         open_path(kind("wide")).adapt([find_adapter(name, [adapter], 1)])
 
 
+def test_a_misfit_has_its_reason_after_a_draft_model_was_loaded(adapter):
+    backend, _draft = open_path(tiny_models.gguf("wide")), open_path(tiny_models.gguf("grouped"))
+    with pytest.raises(ModelFileError, match="incorrect shape"):
+        backend.adapt([find_adapter(str(adapter.with_suffix(".gguf")), [adapter], 1)])
+
+
 def test_changing_adapters_keeps_the_worker_and_never_its_cache(real_services, adapter):
     file = inspect_model(tiny_models.gguf("grouped"), "other-name")
     real_services.paths.loras.mkdir()

@@ -127,6 +127,16 @@ def test_a_picture_is_encoded_once_even_if_its_cache_is_lost(monkeypatch):
     assert len(encoded) == 2
 
 
+def test_a_part_that_is_read_whole_is_scaled_to_fit_one_batch(monkeypatch):
+    from modules.backends.llamacpp.eyes import mtmd
+
+    backend = open_path(tiny_vision.gguf("qwen2_vl"))
+    large = read_picture(saved(Image.new("RGB", (1400, 1400))), "large")
+    assert len(backend.look(large)) > 2000
+    monkeypatch.setattr(mtmd, "mtmd_decode_use_non_causal", lambda *_: True)
+    assert 500 < len(backend.look(large)) <= 1120
+
+
 def test_a_wrong_projector_and_a_model_without_one_are_explained():
     path = tiny_vision.gguf("qwen2_vl")
     others = real_models.gguf(real_models.VISION)

@@ -21,6 +21,8 @@ def embedder(path: Path) -> Performer:
     with explained(path):
         tokenizer = AutoTokenizer.from_pretrained(path)
         model = AutoModel.from_pretrained(path, dtype=torch.float32).requires_grad_(False)
+    # transformers will not pad without one, even a lone text. Any serves, as it is masked.
+    tokenizer.pad_token = tokenizer.pad_token or tokenizer.convert_ids_to_tokens(0)
     pooling = _settings(path / "1_Pooling" / "config.json")
     longest = _settings(path / "sentence_bert_config.json").get("max_seq_length") or min(
         tokenizer.model_max_length, getattr(model.config, "max_position_embeddings", 512)

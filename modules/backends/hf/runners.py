@@ -32,8 +32,7 @@ def make_backend(
 ) -> Backend:
     eager, adapt = EagerRunner(model), HfAdapters(model, nothing).apply
     if info.encoder_decoder:
-        start_token = model.generation_config.decoder_start_token_id
-        runner = EncoderDecoder(eager.encode, eager, start_token)
+        runner = EncoderDecoder(eager.encode, eager, _start_token(model))
         return Backend(replace(info, slots=1), tokenizer, runner, adapt=adapt)
 
     sample = tokenizer.encode(_SAMPLE, literal=True)[: min(8, info.window)]
@@ -64,6 +63,15 @@ def make_backend(
     eyes = HfEyes(model, processor, eager)
     backend = replace(backend, adapt=HfAdapters(model, eyes.forget).apply)
     return with_eyes(backend, eyes, cuts_by_position=False)
+
+
+def _start_token(model: PreTrainedModel) -> int:
+    """The one with which transformers' own `generate` starts a decoder."""
+    settings = model.generation_config
+    for token in (settings.decoder_start_token_id, settings.bos_token_id):
+        if token is not None:
+            return int(token)
+    raise ValueError("it names no decoder_start_token_id")
 
 
 def _pool_layers(model: PreTrainedModel, layers: list[DynamicLayer]) -> list[Layer]:

@@ -14,6 +14,10 @@ from .runner import LlamaRunner
 from .tokenizer import LlamaTokenizer
 
 _LONGEST = 2048
+_NO_EMBEDDINGS = {
+    llama_cpp.LLAMA_POOLING_TYPE_NONE: "it says nothing of pooling",
+    llama_cpp.LLAMA_POOLING_TYPE_RANK: "it is a reranker, which gives only a score",
+}
 
 
 def embedder(path: Path) -> Performer:
@@ -29,10 +33,12 @@ def embedder(path: Path) -> Performer:
     params.n_ctx = params.n_batch = params.n_ubatch = longest
     params.embeddings = True
     context = llama_cpp.llama_init_from_model(model, params)
-    if not context or llama_cpp.llama_pooling_type(context) == llama_cpp.LLAMA_POOLING_TYPE_NONE:
-        raise LoadError(f"{path.name} is not an embedding model: it says nothing of pooling.")
+    if not context:
+        raise LoadError(f"llama.cpp could not start {path.name}: {log.cause()}.")
+    if reason := _NO_EMBEDDINGS.get(llama_cpp.llama_pooling_type(context)):
+        raise LoadError(f"{path.name} is not an embedding model: {reason}.")
     tokenizer, runner = LlamaTokenizer(model), LlamaRunner(model, context, log, all_on_gpu=False)
-    width = llama_cpp.llama_model_n_embd(model)
+    width = llama_cpp.llama_model_n_embd_out(model)
 
     def embed(inputs: Sequence[bytes]) -> tuple[tuple[bytes, ...], int]:
         rows, count = [], 0

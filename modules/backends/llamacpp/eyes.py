@@ -10,7 +10,7 @@ import llama_cpp
 import numpy as np
 from llama_cpp import mtmd_cpp as mtmd
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import Image, ImageOps
 
 from ...core.errors import InputError
 from ...core.load_options import LoadOptions
@@ -30,9 +30,18 @@ class _Parts:
 
     def __init__(self, projector: int, picture: Picture) -> None:
         self.key = picture.key
+        image: Image.Image = Image.open(io.BytesIO(picture.data))
+        self.all = self._cut(projector, image)
+        # mtmd would spread a larger part over batches, whose rows could not see the later ones.
+        while mtmd.mtmd_decode_use_non_causal(projector, None) and min(image.size) > 1:
+            if max(map(mtmd.mtmd_input_chunk_get_n_tokens, self.all)) <= _LARGEST_WHOLE_PART:
+                break
+            image = ImageOps.scale(image, 0.7)
+            self.all = self._cut(projector, image)
+
+    def _cut(self, projector: int, image: Image.Image) -> list[int]:
         chunks = mtmd.mtmd_input_chunks_init()
         weakref.finalize(self, mtmd.mtmd_input_chunks_free, chunks)
-        image = Image.open(io.BytesIO(picture.data))
         pixels = bytearray(image.tobytes())
         bitmap = mtmd.mtmd_bitmap_init(
             *image.size, (ctypes.c_uint8 * len(pixels)).from_buffer(pixels)
@@ -44,7 +53,7 @@ class _Parts:
         mtmd.mtmd_bitmap_free(bitmap)
         if status:
             raise InputError(f"The model cannot take a picture of {image.width} by {image.height}.")
-        self.all = [
+        return [
             mtmd.mtmd_input_chunks_get(chunks, n)
             for n in range(mtmd.mtmd_input_chunks_size(chunks))
         ]
@@ -91,6 +100,7 @@ class LlamaEyes:
     def read(self, slot: int, position: int, picture: Picture, part: int) -> int:
         if not (self._parts and self._parts.key == picture.key):
             self._parts = _Parts(self._projector, picture)
+        self._log.listen()
         chunk, end = self._parts.all[part], llama_cpp.llama_pos()
         rows = self._encodings.get((picture.key, part), lambda: self._encode(chunk))
         numbers = rows.ctypes.data_as(ctypes.POINTER(ctypes.c_float))

@@ -78,6 +78,9 @@ def load(path: Path, plan: Plan, on_progress: OnProgress) -> Backend:
             f"llama.cpp could not make a cache of {options.ctx_size:,} tokens: "
             f"{log.cause()}.{advice}"
         )
+    # llama.cpp says that nearly every family has a decoder, but gives only writers a cache.
+    if not llama_cpp.llama_get_memory(context):
+        raise LoadError(f"{path.name} does not write a token at a time. Choose a chat model.")
 
     device, gpu_bytes = where_it_runs(log.lines)
     whole = on_gpu and not device.endswith("layers)") and not options.n_cpu_moe
@@ -214,6 +217,8 @@ def _refusal(path: Path, log: NativeLog) -> LoadError:
     kind, advice = kind_of("\n".join(log.errors)), ""
     if "unknown" in log.cause():
         advice = " Update Inglenook, or choose a model of an older family."
+    elif "SPLIT_MODE" in log.cause():
+        advice = " Leave out --split-mode."
     elif kind is LoadError:
         advice = " Download or convert it again."
     return kind(f"{_ENGINE} could not load {path.name}: {log.cause()}.{advice}")

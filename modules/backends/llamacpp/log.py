@@ -18,6 +18,11 @@ class NativeLog:
         self.errors: deque[str] = deque(maxlen=20)
         # llama.cpp keeps only the pointer, so this reference must live as long as it logs.
         self.callback = llama_cpp.llama_log_callback(self._record)
+        self.listen()
+
+    def listen(self) -> None:
+        """Before a call that may fail. A process has one log, which a draft model takes over."""
+        self.errors.clear()
         llama_cpp.llama_log_set(self.callback, None)
 
     def _record(self, level: int, text: bytes, _user_data: object) -> None:

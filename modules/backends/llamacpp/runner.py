@@ -75,6 +75,7 @@ class LlamaRunner:
                 llama_cpp.llama_batch_ext_set_pos(batch, index, ctypes.byref(position))
                 if offset >= first_wanted:
                     llama_cpp.llama_batch_ext_set_output_logits(batch, index, True)
+        self._log.listen()
         if status := llama_cpp.llama_process(self._context, kind, batch):
             # -2 is a failed allocation, whatever the log says.
             what = "ran out of memory in" if status == -2 else "failed"

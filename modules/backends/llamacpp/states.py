@@ -22,10 +22,10 @@ class LlamaStates:
         if slot in self.runner.half_shifted:
             return None
         state = np.empty(llama_cpp.llama_state_seq_get_size(self.context, slot), np.uint8)
-        llama_cpp.llama_state_seq_get_data(
+        written = llama_cpp.llama_state_seq_get_data(
             self.context, state.ctypes.data_as(_BYTES), len(state), slot
         )
-        return state
+        return state if written else None
 
     def restore(self, slot: int, state: State) -> bool:
         address = state.ctypes.data_as(_BYTES)
