@@ -90,7 +90,8 @@ def _rungs(
     if isinstance(error, NoGpuError) or (isinstance(error, CrashError) and not plan):
         yield from to_cpu
     elif plan and isinstance(error, CrashError):
-        if asked.cache_type in ("auto", "fp16"):  # A quantised cache needs flash attention.
+        # A quantised cache needs flash attention, and so does a split by tensors.
+        if asked.cache_type in ("auto", "fp16") and plan.options.split_mode != "tensor":
             yield {"no_flash_attn": True}
         yield from to_cpu
     elif plan and isinstance(error, OutOfGpuMemoryError):

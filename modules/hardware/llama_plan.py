@@ -42,6 +42,12 @@ def plan_for_llama_cpp(machine: Machine, build: Build, wish: Wish) -> Plan:
 class _LlamaPlanning(Planning):
     def __init__(self, machine: Machine, build: Build, wish: Wish) -> None:
         super().__init__(machine, build, wish)
+        if self.asked.split_mode == "row" and build.gpus and build.accelerator != "SYCL":
+            self.asked = self.asked.changed({"split_mode": "layer"})
+            self.warnings.append(
+                "This llama.cpp cannot split a model by rows, so it goes by layers. "
+                "--split-mode tensor is the nearest to rows."
+            )
         asked, self._shape = self.asked, wish.model.shape
         unused = asked.cpu or asked.n_gpu_layers == 0
         self._gpus = () if unused else build.gpus[: 1 if asked.split_mode == "none" else None]

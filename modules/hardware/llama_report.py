@@ -15,7 +15,12 @@ def where_it_runs(log: Iterable[str]) -> tuple[str, int]:
     layers = _LAYERS.search(text)
     if not devices or not layers or layers[1] == "0":
         return "CPU", 0
+    names = list(devices.values())
     # A device's buffers are called CUDA0 or MTL0_Mapped, say; CUDA_Host is ordinary memory.
-    sizes = (size for name, size in _BUFFER.findall(text) if name.partition("_")[0] in devices)
+    sizes = [size for name, size in _BUFFER.findall(text) if name.partition("_")[0] in devices]
+    # A split by tensors makes one device of all, whose buffers state only their largest share.
+    if joined := re.fullmatch(r"Meta\((.*)\)", names[0]):
+        names = joined[1].split(",")
+        sizes = [size for name, size in _BUFFER.findall(text) if "Meta(" in name] * len(names)
     share = "" if layers[1] == layers[2] else f" ({layers[1]} of {layers[2]} layers)"
-    return " + ".join(devices.values()) + share, round(sum(map(float, sizes)) * 2**20)
+    return " + ".join(names) + share, round(sum(map(float, sizes)) * 2**20)

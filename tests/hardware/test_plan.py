@@ -7,10 +7,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from modules.core.errors import CrashError
 from modules.core.load_options import LoadOptions
 from modules.core.machine import GIB, Build
 from modules.core.models import Projector
 from modules.core.plan import Verdict, Wish
+from modules.hardware.ladder import Lesson
 from modules.hardware.llama_plan import plan_for_llama_cpp
 from modules.hardware.torch_plan import plan_for_transformers
 from tests.hardware.samples import HEADERS, MACHINES, folder, gguf, header
@@ -127,6 +129,18 @@ def test_a_second_card_is_used_only_when_needed_or_asked_for():
     first, second = llama("two cards", "8B", tensor_split="75,25").gpus
     assert 2 < first.weights / second.weights < 3.2
     assert len(llama("two cards", "70B", split_mode="none").gpus) == 1
+
+
+def test_a_split_by_rows_becomes_one_by_layers_where_llama_cpp_has_none():
+    plan = llama("two cards", "70B", split_mode="row")
+    assert plan.options == llama("two cards", "70B").options
+    assert "cannot split a model by rows" in plan.warnings[0]
+
+
+def test_a_crash_does_not_cost_a_split_by_tensors_its_flash_attention():
+    plan, asked = llama("two cards", "70B", split_mode="tensor"), LoadOptions(split_mode="tensor")
+    lessons = Lesson().after(CrashError(""), asked, plan, *MACHINES["two cards"])
+    assert [lesson.caution for lesson in lessons] == [{"cpu": True}]
 
 
 def test_a_cap_gives_no_memory_that_is_not_there():

@@ -98,6 +98,10 @@ llama_prepare_model_devices: using device CUDA0 (NVIDIA T4) (0000:00:04.0) - 150
 load_tensors: offloaded 20/33 layers to GPU
 load_tensors:        CUDA0 model buffer size =  2000.00 MiB
 sched_reserve:  CUDA_Host compute buffer size =    24.01 MiB"""
+TENSORS = """\
+llama_prepare_model_devices: using device Meta(CUDA0,CUDA1) (Meta(T4,L4)) (unknown id) - 9 MiB free
+load_tensors: offloaded 33/33 layers to GPU
+load_tensors:       Meta() model buffer size =  2000.00 MiB"""
 
 
 @pytest.mark.parametrize(
@@ -105,6 +109,7 @@ sched_reserve:  CUDA_Host compute buffer size =    24.01 MiB"""
     [
         (METAL, "Apple M2 Pro", 5024),
         (CUDA, "NVIDIA T4 (20 of 33 layers)", 2000),
+        (TENSORS, "T4 + L4", 4000),
         (CUDA.replace("20/33", "0/33"), "CPU", 0),
         ("load_tensors:   CPU_Mapped model buffer size =   281.81 MiB", "CPU", 0),
     ],
