@@ -23,12 +23,14 @@ ROUTES = (
     r"/(?P<repo>[^/]+/[^/]+)/(?P<kind>resolve)/(?P<revision>[^/]+)/(?P<path>.+)",
 )
 LARGE = (".gguf", ".safetensors", ".bin")
+PAGE = 2
 
 
 class Fault(Enum):
     GATED = "files need Hub.TOKEN"
     RATE_LIMIT = "every request gets a 429"
     SIGN_IN_PAGE = "every request gets a web page"
+    SILENT_LISTS = "a search or a list of files waits until the fault is changed"
     CUT = "a large file's connection closes at its middle, and gives no more after that"
     CUT_ONCE = "the same, once"
     STALL = "a large file waits at its middle until the fault is changed"
@@ -100,9 +102,7 @@ class _Handler(BaseHTTPRequestHandler):
         if (address := urlsplit(self.path)).path == "/api/models":
             (words,) = parse_qs(address.query)["search"]
             names = {name.partition(":")[0] for name in self.hub.repositories if words in name}
-            return self._send(
-                200, json.dumps([{"id": n, "downloads": 7} for n in sorted(names)]).encode()
-            )
+            return self._send_list([{"id": name, "downloads": 7} for name in sorted(names)])
         matches = (re.fullmatch(route, urlsplit(self.path).path) for route in ROUTES)
         match = next(filter(None, matches), None)
         names = [n for n in self.hub.repositories if match and n.startswith(f"{match['repo']}:")]
@@ -116,13 +116,22 @@ class _Handler(BaseHTTPRequestHandler):
         if match["kind"] == "revision":
             return self._send(200, json.dumps({"id": match["repo"], "sha": _commit(name)}).encode())
         if match["kind"] == "tree":
-            return self._send(200, json.dumps([_entry(*file) for file in files.items()]).encode())
+            return self._send_list([_entry(*file) for file in files.items()])
         token = self.headers.get("Authorization")
         if self.hub.fault is Fault.GATED and token != f"Bearer {Hub.TOKEN}":
             return self._refuse(401, "GatedRepo")
         if (path := unquote(match["path"])) not in files:
             return self._refuse(404, "EntryNotFound")
         return self._send_file(path, files[path])
+
+    def _send_list(self, entries):
+        while self.hub.fault is Fault.SILENT_LISTS:
+            time.sleep(0.01)
+        address, _, cursor = self.path.partition("&cursor=")
+        start = int(cursor or 0)
+        link = f'<{self.hub.endpoint}{address}&cursor={start + PAGE}>; rel="next"'
+        headers = {"Link": link} if entries[start + PAGE :] else {}
+        self._send(200, json.dumps(entries[start : start + PAGE]).encode(), headers)
 
     def _send_file(self, name, content):
         fault = self.hub.fault if name.endswith(LARGE) else None

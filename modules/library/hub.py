@@ -4,12 +4,14 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from http import HTTPStatus
+from itertools import islice
 from pathlib import Path
+from typing import Any
+from urllib.parse import quote
 
 import httpx2
 from huggingface_hub import (
     HfApi,
-    RepoFile,
     constants,
     errors,
     get_session,
@@ -30,13 +32,15 @@ _CONNECT_SECONDS = 10
 def search(words: str, limit: int = 12) -> list[tuple[str, int]]:
     """The most downloaded GGUF repositories, then other text models, each with its count."""
     _be_quiet()
-    api, found = HfApi(endpoint=endpoint()), {}
+    found = {}
     try:
         for tag in ("gguf", "text-generation"):
-            for model in api.list_models(search=words, filter=tag, sort="downloads", limit=limit):
-                found[model.id] = model.downloads or 0
+            asked = {"search": words, "filter": tag, "sort": "downloads", "limit": str(limit)}
+            for model in islice(_listing(f"{endpoint()}/api/models", asked), limit):
+                found[model["id"]] = model.get("downloads") or 0
     except (
         OSError,
+        ImportError,
         httpx2.HTTPError,
         httpx2.InvalidURL,
         ValueError,
@@ -59,7 +63,23 @@ def fetch_small_model(repository: str) -> Path:
         if any(folder.glob("*.safetensors")):
             return folder
     with Repository(Source(repository)).explained():
-        return Path(snapshot_download(repository, allow_patterns=wanted))
+        try:
+            return Path(snapshot_download(repository, allow_patterns=wanted, endpoint=endpoint()))
+        except errors.LocalEntryNotFoundError as error:  # It stands for any failure to get there.
+            raise error.__cause__ or error from None
+
+
+def _listing(url: str, query: dict[str, str] | None) -> Iterator[Any]:
+    """Every page's entries. HfApi's lists have no time limit, and sleep through a rate limit."""
+    while url:
+        page = get_session().get(url, params=query, headers=build_hf_headers(), timeout=_timeout())
+        hf_raise_for_status(page)
+        yield from page.json()
+        url, query = page.links.get("next", {}).get("url", ""), None
+
+
+def _timeout() -> httpx2.Timeout:
+    return httpx2.Timeout(constants.HF_HUB_DOWNLOAD_TIMEOUT, connect=_CONNECT_SECONDS)
 
 
 def _be_quiet() -> None:
@@ -82,10 +102,11 @@ class Repository:
             timeout = constants.HF_HUB_DOWNLOAD_TIMEOUT
             commit = api.model_info(name, revision=self._revision, timeout=timeout).sha
             self._revision = commit or self._revision
+            tree = f"{self._endpoint}/api/models/{name}/tree/{quote(self._revision, safe='')}"
             return [
-                RemoteFile(entry.path, entry.size, entry.lfs.sha256 if entry.lfs else entry.blob_id)
-                for entry in api.list_repo_tree(name, revision=self._revision, recursive=True)
-                if isinstance(entry, RepoFile)
+                RemoteFile(entry["path"], entry["size"], (entry.get("lfs") or entry)["oid"])
+                for entry in _listing(tree, {"recursive": "true"})
+                if entry["type"] == "file"
             ]
 
     def read(self, file: RemoteFile, start: int) -> Iterator[bytes]:
@@ -98,8 +119,7 @@ class Repository:
                 "Range": f"bytes={start}-",
                 "Accept-Encoding": "identity",
             }
-            timeout = httpx2.Timeout(constants.HF_HUB_DOWNLOAD_TIMEOUT, connect=_CONNECT_SECONDS)
-            with get_session().stream("GET", url, headers=headers, timeout=timeout) as response:
+            with get_session().stream("GET", url, headers=headers, timeout=_timeout()) as response:
                 hf_raise_for_status(response)
                 # A mirror may ignore the range and send it all.
                 skip = 0 if response.status_code == HTTPStatus.PARTIAL_CONTENT else start
@@ -117,6 +137,15 @@ class Repository:
             raise DownloadError(
                 "Downloads are switched off by HF_HUB_OFFLINE. Unset it, then start again."
             ) from None
+        except ImportError:
+            raise DownloadError(
+                "A SOCKS proxy is set, which downloads cannot use. Put an HTTP proxy in "
+                "HTTPS_PROXY and unset ALL_PROXY, then start again."
+            ) from None
+        except errors.HFValidationError:
+            raise DownloadError(
+                f"{self._source.repository!r} is not a repository's name. Check its spelling."
+            ) from None
         except httpx2.LocalProtocolError:
             # The library's own message would quote the token.
             raise DownloadError("HF_TOKEN has characters that no token has. Set it anew.") from None
@@ -125,7 +154,7 @@ class Repository:
                 f"{self._endpoint} cannot be reached ({str(error) or 'no answer'}). Check your "
                 "connection, then start the download again: it resumes where it stopped."
             ) from None
-        except (httpx2.InvalidURL, ValueError, KeyError, TypeError):
+        except (httpx2.InvalidURL, errors.FileMetadataError, ValueError, KeyError, TypeError):
             raise DownloadError(
                 f"{self._endpoint} did not answer as a model hub does. Check HF_ENDPOINT, and "
                 "whether your network wants you to sign in first."

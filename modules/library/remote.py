@@ -19,6 +19,9 @@ class RemoteServer:
             raise InputError(
                 "--remote should be like http://127.0.0.1:8000/v1, with any key in --remote-key."
             )
+        # The HTTP library's refusal of such a header would quote the key.
+        if not (key.isascii() and key.isprintable() and key == key.strip()):
+            raise InputError("--remote-key has characters that no key has. Copy it anew.")
         address = address.rstrip("/")
         self.address = address if address.count("/") > 2 else f"{address}/v1"
         self._key = key

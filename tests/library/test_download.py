@@ -1,15 +1,17 @@
 import errno
 import re
+import sys
 import threading
 from types import SimpleNamespace
 
 import pytest
+from huggingface_hub import close_session, constants
 
 from modules.core.errors import CancelledError, DownloadError, InputError
 from modules.core.progress import ignore_progress
 from modules.library.choosing import usual
 from modules.library.download import download, look_up, unfinished
-from modules.library.hub import search
+from modules.library.hub import fetch_small_model, search
 from modules.library.shelf import Shelf
 from modules.library.source import parse_source
 from tests import real_models
@@ -92,6 +94,37 @@ def test_search_and_a_hub_without_it(hub):
     hub.fault = Fault.SIGN_IN_PAGE
     with pytest.raises(DownloadError, match=r"Search is not available.*still works"):
         search("gguf")
+
+
+@pytest.mark.parametrize("fault", [Fault.SILENT_LISTS, Fault.RATE_LIMIT])
+def test_no_list_is_waited_for_without_end(hub, tmp_path, monkeypatch, fault):
+    monkeypatch.setattr(constants, "HF_HUB_DOWNLOAD_TIMEOUT", 0.2)
+    hub.fault = fault
+    with pytest.raises(DownloadError, match="Search is not available"):
+        search("gguf")
+    assert len(hub.headers) == 1
+    with pytest.raises(DownloadError, match=r"cannot be reached|rate limit"):
+        get("org/gguf", tmp_path)
+
+
+def test_a_small_model_that_cannot_be_fetched_is_explained(hub, tmp_path, monkeypatch):
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
+    with pytest.raises(DownloadError, match="not a repository's name"):
+        fetch_small_model("org/no good")
+    hub.fault = Fault.RATE_LIMIT
+    with pytest.raises(DownloadError, match="rate limit"):
+        fetch_small_model("org/folder")
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    with pytest.raises(DownloadError, match="HF_HUB_OFFLINE"):
+        fetch_small_model("org/folder")
+
+
+def test_a_socks_proxy_is_explained(hub, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "socksio", None)
+    monkeypatch.setenv("all_proxy", hub.endpoint.replace("http", "socks5"))
+    close_session()
+    with pytest.raises(DownloadError, match="SOCKS"):
+        get("org/gguf", tmp_path)
 
 
 def test_a_branch_has_its_own_folder(hub, tmp_path):
