@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 
 from ..core.errors import ConvertError, DownloadError
 from ..core.models import ModelFile
+from ..core.partials import own_suffix
 from ..core.progress import OnProgress, Progress
 from .converters import run_converter
 from .gguf_types import FILE_TYPES, NUMBER_TYPES
@@ -54,7 +55,7 @@ def convert(job: Conversion, cache: Path, on_progress: OnProgress) -> Path:
         raise ConvertError(f"{target} exists already. Remove it, or choose another name.")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(prefix=".converting-", dir=target.parent) as scratch:
+        with TemporaryDirectory(own_suffix(), ".converting-", target.parent) as scratch:
             made = _Steps(job, Path(scratch).absolute(), cache, on_progress).make()
             for staged, name in made.items():
                 if name == target.name or not os.path.lexists(target.with_name(name)):

@@ -4,7 +4,6 @@ This is a cache, not stored data: any trouble with its file means reading the he
 """
 
 import contextlib
-import os
 import threading
 from collections.abc import Collection
 from dataclasses import replace
@@ -14,6 +13,7 @@ from pydantic import TypeAdapter
 
 from .. import __version__
 from ..core.models import ModelFile, ModelFormat
+from ..core.partials import replacing
 from .gguf import Strides
 from .inspection import inspect_model
 from .naming import part_names
@@ -45,9 +45,8 @@ class Index:
                 kept = {
                     path: entry for path, entry in dict(self._read()).items() if path in present
                 }
-                draft = self._file.with_suffix(f".{os.getpid()}.partial")
-                draft.write_bytes(TypeAdapter(_Known).dump_json(kept, exclude_defaults=True))
-                draft.replace(self._file)
+                with replacing(self._file) as draft:
+                    draft.write_bytes(TypeAdapter(_Known).dump_json(kept, exclude_defaults=True))
 
     def _read(self) -> _Known:
         if self._known is None:

@@ -106,7 +106,7 @@ class ChatStore:
             return [row[0] for row in rows]
 
     def destroy(self, chats: list[str]) -> None:
-        with self._database.transaction() as db:
+        with self._database.erasure() as db:
             db.executemany("DELETE FROM chats WHERE id = ?", [(chat,) for chat in chats])
             scrub_index(db)
 

@@ -1,10 +1,10 @@
 """Files that users keep in a folder and know by name, such as presets."""
 
-import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from ..core.errors import InputError, StoreError
+from ..core.partials import replacing
 from ..core.paths import under
 from ..core.text import well_formed
 
@@ -32,14 +32,10 @@ class NamedFiles:
 
     def write(self, name: str, text: str) -> None:
         path = self._place(name, self._suffixes[-1])
-        partial = path.with_name(f".{path.name}")
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            with partial.open("w", encoding="utf-8", errors="replace") as file:
-                file.write(text)
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(path)
+            with replacing(path) as partial:
+                partial.write_text(text, "utf-8", errors="replace")
         except OSError as error:
             raise StoreError(f"{path} could not be written: {error.strerror}.") from None
 

@@ -133,7 +133,7 @@ class NotebookStore:
             db.execute("UPDATE documents SET title = ?, setup = ? WHERE id = ?", values)
 
     def delete(self, document: str) -> None:
-        with self._database.transaction() as db:
+        with self._database.erasure() as db:
             db.execute("DELETE FROM documents WHERE id = ?", (document,))
             db.execute("DELETE FROM history WHERE owner = ?", (document,))
 

@@ -57,15 +57,14 @@ def test_deleting_hides_one_message_and_never_a_branch(store):
     assert texts(store) == ["Hi", "one", "More"]
 
 
-def test_what_is_erased_leaves_no_trace_in_the_file(store, database, tmp_path):
+def test_what_is_erased_leaves_no_trace_in_the_files(store, tmp_path):
     store.chats.create(Chat("b"))
     say(store, None, "xylophone", chat="b")
     store.messages.keep_prompt("b", "xylophone")
     store.messages.delete("a", say(store, None, "Hi", "quagmire"), True)
     store.chats.destroy(["b"])
     store.messages.erase_deleted(before=10**10)
-    database.close()
-    data = (tmp_path / "test.db").read_bytes()
+    data = b"".join(path.read_bytes() for path in tmp_path.glob("test.db*"))
     assert (b"ylophone" in data, b"uagmire" in data, b"Hi" in data) == (False, False, True)
 
 
