@@ -6,10 +6,10 @@ from fastapi.responses import HTMLResponse, JSONResponse
 from starlette.exceptions import HTTPException
 
 from .. import __version__
-from ..core.errors import BusyError, InglenookError, InputError
+from ..core.errors import InglenookError, InputError
 from ..core.settings import explain_problems
 from . import chat, completions, embeddings, messages, models, responses, webui
-from .errors import Json, anthropic_error, openai_error
+from .errors import Json, anthropic_error, openai_error, refusal
 from .reference import reference_page
 from .served import Served
 
@@ -26,8 +26,7 @@ def make_api(served: Served) -> FastAPI:
     @api.exception_handler(InglenookError)
     async def refuse(request: Request, error: InglenookError) -> Response:
         served.metrics.refused(error.http_status)
-        headers = {"Retry-After": "1"} if isinstance(error, BusyError) else None
-        return JSONResponse(_shaped(request, error), error.http_status, headers)
+        return refusal(_shaped(request, error), error)
 
     @api.exception_handler(RequestValidationError)
     async def bad_field(request: Request, error: RequestValidationError) -> Response:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from ..core.events import Called, Event, Finished, Text, Thought
 from ..core.tools import Call
 from .errors import Json
-from .sending import Shape
+from .sending import Form
 
 
 @dataclass
@@ -20,7 +20,7 @@ class Block:
     call: Call | None = None
 
 
-class BlocksShape(Shape):
+class BlocksForm(Form):
     named = True
 
     def __init__(self) -> None:

@@ -10,13 +10,13 @@ from ..core.tools import Call
 from ..services.loaded import LoadedModel, Prepared
 from .bodies import router
 from .chat_body import ChatBody
-from .choices import ChoicesShape
+from .choices import ChoicesForm
 from .errors import Json
-from .sending import Shape
+from .sending import Form
 from .served import Served
 
 
-class ChatShape(ChoicesShape):
+class ChatForm(ChoicesForm):
     prefix, whole_object, chunk_object = "chatcmpl", "chat.completion", "chat.completion.chunk"
 
     def __init__(self, model: str, body: ChatBody) -> None:
@@ -85,9 +85,9 @@ def routes(served: Served) -> APIRouter:
     async def chat_completions(body: ChatBody, request: Request) -> Response:
         """Answer a conversation, as OpenAI's route of this name does."""
 
-        def ask(model: LoadedModel) -> tuple[Sequence[Prepared], Shape]:
+        def ask(model: LoadedModel) -> tuple[Sequence[Prepared], Form]:
             odds = body.top_logprobs if body.logprobs else None
-            return body.several(body.prepare(served, model), odds), ChatShape(model.name, body)
+            return body.several(body.prepare(served, model), odds), ChatForm(model.name, body)
 
         return await served.reply(request, body, ask)
 

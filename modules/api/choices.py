@@ -11,7 +11,7 @@ from pydantic import Field
 from ..services.loaded import Prepared
 from .bodies import MOST_CHOICES, Body, Lenient
 from .errors import Json
-from .sending import Gathered, Shape
+from .sending import Form, Gathered
 
 
 class StreamOptions(Lenient):
@@ -23,18 +23,12 @@ class ChoicesBody(Body):
     stream_options: StreamOptions = StreamOptions()
 
     def several(self, prepared: Prepared, odds: int | None) -> list[Prepared]:
-        """A seed must not make them all alike."""
-        request, seed = replace(prepared.request, odds=odds), prepared.request.sampling.seed
-        seeded = (
-            replace(request, sampling=request.sampling.changed({"seed": (seed + at) % 2**64}))
-            if at and seed >= 0
-            else request
-            for at in range(self.n)
-        )
+        request = replace(prepared.request, odds=odds)
+        seeded = (replace(request, sampling=request.sampling.nth(at)) for at in range(self.n))
         return [replace(prepared, request=each) for each in seeded]
 
 
-class ChoicesShape(Shape):
+class ChoicesForm(Form):
     prefix: str
     whole_object: str
     chunk_object: str

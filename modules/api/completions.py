@@ -17,9 +17,9 @@ from ..core.sampling import Sampling
 from ..prompts.manuscript import infill_marks
 from ..services.loaded import LoadedModel, Prepared
 from .bodies import MOST_CHOICES, MOST_RIVALS, router
-from .choices import ChoicesBody, ChoicesShape
+from .choices import ChoicesBody, ChoicesForm
 from .errors import Json
-from .sending import Shape
+from .sending import Form
 from .served import Served
 
 # Raw text has no natural end, so a completion has a limit even if its request sets none.
@@ -53,15 +53,21 @@ class CompletionBody(ChoicesBody):
         if not isinstance(prompt, str):
             model.info.require("tokens")
         request = model.continuation(prompt, sampling)
-        if (room := self.truncation_length - sampling.max_new_tokens) > 0 and len(
-            request.prompt
-        ) > room:
-            start = request.prompt[: len(model.info.vocabulary.opening)]
-            request = replace(request, prompt=start + request.prompt[min(-1, len(start) - room) :])
+        if self.truncation_length:
+            opening = len(model.info.vocabulary.opening)
+            request = replace(request, prompt=self._truncated(request.prompt, opening, sampling))
         return Prepared(replace(request, score_prompt=self.echo and self.logprobs is not None), "")
 
+    def _truncated(self, prompt: Tokens, opening: int, sampling: Sampling) -> Tokens:
+        """Its opening tokens and its end. A reply that could fill the window is left half."""
+        window, reply = self.truncation_length, sampling.max_new_tokens
+        room = window - (reply if reply < window else window // 2)
+        return (
+            prompt if len(prompt) <= room else prompt[:opening] + prompt[min(-1, opening - room) :]
+        )
 
-class TextShape(ChoicesShape):
+
+class TextForm(ChoicesForm):
     """`echoes` has each prompt as text, and its first token, which has no odds."""
 
     prefix, whole_object, chunk_object = "cmpl", "text_completion", "text_completion"
@@ -133,7 +139,7 @@ def routes(served: Served) -> APIRouter:
         if body.best_of > body.n:
             raise InputError("best_of is not supported. Leave it out of the request.")
 
-        def ask(model: LoadedModel) -> tuple[Sequence[Prepared], Shape]:
+        def ask(model: LoadedModel) -> tuple[Sequence[Prepared], Form]:
             limit = None if body.max_tokens is None else max(1, body.max_tokens)
             sampling = served.sampling(body, {"max_new_tokens": limit})
             if not (sampling.max_new_tokens or body.auto_max_new_tokens):
@@ -148,7 +154,7 @@ def routes(served: Served) -> APIRouter:
                 if body.echo
             ]
             every = [one for each in prepared for one in body.several(each, body.logprobs)]
-            return every, TextShape(model.name, body, echoes)
+            return every, TextForm(model.name, body, echoes)
 
         return await served.reply(request, body, ask)
 

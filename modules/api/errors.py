@@ -2,12 +2,19 @@
 
 from typing import Any
 
-from ..core.errors import InglenookError, NoModelError, PromptTooLongError
+from starlette.responses import JSONResponse
+
+from ..core.errors import BusyError, InglenookError, NoModelError, PromptTooLongError
 
 Json = dict[str, Any]
 
 _CODES = {PromptTooLongError: "context_length_exceeded", NoModelError: "model_not_loaded"}
-_KINDS = {403: "permission_error", 404: "not_found_error", 429: "rate_limit_error"}
+_KINDS = {
+    403: "permission_error",
+    404: "not_found_error",
+    413: "request_too_large",
+    429: "rate_limit_error",
+}
 
 
 def openai_error(error: InglenookError, **more: str) -> Json:
@@ -19,6 +26,11 @@ def openai_error(error: InglenookError, **more: str) -> Json:
 def anthropic_error(error: InglenookError, **more: str) -> Json:
     problem = {"type": _kind(error, "api_error"), "message": str(error), **more}
     return {"type": "error", "error": problem}
+
+
+def refusal(body: Json, error: InglenookError) -> JSONResponse:
+    headers = {"Retry-After": "1"} if isinstance(error, BusyError) else None
+    return JSONResponse(body, error.http_status, headers)
 
 
 def _kind(error: InglenookError, our_fault: str) -> str:

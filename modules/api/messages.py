@@ -28,8 +28,8 @@ from .bodies import (
 )
 from .chat_body import Effort, ResponseFormat
 from .errors import Json
-from .messages_shape import MessageShape, SilentShape
-from .sending import Shape
+from .messages_form import MessageForm, SilentForm
+from .sending import Form
 from .served import Served
 
 
@@ -154,11 +154,11 @@ def routes(served: Served) -> APIRouter:
     async def messages(body: MessagesBody, request: Request) -> Response:
         """Answer a conversation, as Anthropic's route of this name does."""
 
-        def ask(model: LoadedModel) -> tuple[Sequence[Prepared], Shape]:
+        def ask(model: LoadedModel) -> tuple[Sequence[Prepared], Form]:
             prepared = body.prepare(served, model, max(1, body.max_tokens))
             read = len(prepared.request.prompt)
-            shape = MessageShape if body.max_tokens else SilentShape
-            return [prepared], shape(model.name, read, body.stop_sequences)
+            form = MessageForm if body.max_tokens else SilentForm
+            return [prepared], form(model.name, read, body.stop_sequences)
 
         return await served.reply(request, body, ask)
 

@@ -26,8 +26,8 @@ from .bodies import (
     router,
 )
 from .chat_body import Effort, Invocation, ResponseFormat
-from .responses_shape import ResponseShape
-from .sending import Gathered, Shape
+from .responses_form import ResponseForm
+from .sending import Form, Gathered
 from .served import Served
 
 _REMEMBERED = 200
@@ -131,7 +131,7 @@ def routes(served: Served) -> APIRouter:
         ) is None and body.previous_response_id:
             raise NotFoundError("previous_response_id is not remembered. Send the whole input.")
 
-        def ask(model: LoadedModel) -> tuple[Sequence[Prepared], Shape]:
+        def ask(model: LoadedModel) -> tuple[Sequence[Prepared], Form]:
             messages = body.conversation(earlier or ())
 
             def remember(response: str, reply: Gathered) -> None:
@@ -156,7 +156,7 @@ def routes(served: Served) -> APIRouter:
                 "temperature": sampling.temperature,
                 "top_p": sampling.top_p,
             }
-            return [prepared], ResponseShape(echoed, remember)
+            return [prepared], ResponseForm(echoed, remember)
 
         return await served.reply(request, body, ask)
 

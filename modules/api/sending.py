@@ -13,7 +13,7 @@ from ..callbacks import Item, Stream
 from ..core.errors import InglenookError
 from ..core.events import Called, Event, Finished, Odds, PromptOdds, StopReason, Text, Thought
 from ..core.tools import Call
-from .errors import Json, openai_error
+from .errors import Json, openai_error, refusal
 
 _EVENT_HEADERS = [
     (b"content-type", b"text/event-stream; charset=utf-8"),
@@ -56,7 +56,7 @@ class Gathered:
                 self.end = event
 
 
-class Shape(ABC):
+class Form(ABC):
     """One maker's form of an answer, whole or as events. A `named` event's name is its type."""
 
     named = False
@@ -93,11 +93,11 @@ class Shape(ABC):
 
 class ReplyResponse(Response):
     def __init__(
-        self, streams: Sequence[Stream], shape: Shape, running: set[Stream], *, streamed: bool
+        self, streams: Sequence[Stream], form: Form, running: set[Stream], *, streamed: bool
     ) -> None:
         super().__init__()
         self._streams = streams
-        self._shape = shape
+        self._form = form
         self._running = running
         self._streamed = streamed
 
@@ -124,38 +124,38 @@ class ReplyResponse(Response):
             stream.cancel()
 
     async def _whole(self) -> JSONResponse:
-        shape = self._shape
+        form = self._form
         try:
-            for reply, stream in zip(shape.replies, self._streams, strict=True):
+            for reply, stream in zip(form.replies, self._streams, strict=True):
                 async for event in stream:
                     reply.add(event)
         except InglenookError as error:
-            body = shape.error(error, partial_text=shape.replies[0].text)
-            return JSONResponse(body, error.http_status)
-        return JSONResponse(shape.whole())
+            body = form.error(error, partial_text=form.replies[0].text)
+            return refusal(body, error)
+        return JSONResponse(form.whole())
 
     async def _send_events(self, send: Send) -> None:
-        shape = self._shape
+        form = self._form
 
         async def write(events: Iterable[Json]) -> None:
             if data := "".join(map(self._framed, events)).encode():
                 await send({"type": "http.response.body", "body": data, "more_body": True})
 
         await send({"type": "http.response.start", "status": 200, "headers": _EVENT_HEADERS})
-        await write(shape.opening())
+        await write(form.opening())
         try:
             async for index, event in _interleaved(self._streams):
-                shape.replies[index].add(event)
-                await write(shape.events(index, event))
-            await write(shape.closing())
+                form.replies[index].add(event)
+                await write(form.events(index, event))
+            await write(form.closing())
         except InglenookError as error:
-            await write([shape.error_event(error)])
+            await write([form.error_event(error)])
         await send(
-            {"type": "http.response.body", "body": b"" if shape.named else b"data: [DONE]\n\n"}
+            {"type": "http.response.body", "body": b"" if form.named else b"data: [DONE]\n\n"}
         )
 
     def _framed(self, event: Json) -> str:
-        name = f"event: {event['type']}\n" if self._shape.named else ""
+        name = f"event: {event['type']}\n" if self._form.named else ""
         return f"{name}data: {json.dumps(event)}\n\n"
 
 

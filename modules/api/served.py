@@ -17,7 +17,7 @@ from ..services.load import Load
 from ..services.loaded import LoadedModel, Prepared
 from .bodies import Body
 from .metrics import Metrics
-from .sending import ReplyResponse, Shape
+from .sending import Form, ReplyResponse
 
 
 class Served:
@@ -34,35 +34,37 @@ class Served:
 
     async def model(self, request: Request, name: str = "") -> LoadedModel:
         """Whoever may not load a model gets the one that is loaded."""
-        return await loaded(await run_in_threadpool(self.services.serve, name * is_admin(request)))
+        return await loaded(
+            await run_in_threadpool(self.services.switching.for_client, name * is_admin(request))
+        )
 
     async def reply(
         self,
         request: Request,
         body: Body,
-        ask: Callable[[LoadedModel], tuple[Sequence[Prepared], Shape]],
+        ask: Callable[[LoadedModel], tuple[Sequence[Prepared], Form]],
     ) -> Response:
         model, asked_at = await self.model(request, body.model), time.perf_counter()
 
-        def begin(model: LoadedModel) -> tuple[list[Stream], Shape]:
-            prepared, shape = ask(model)
+        def begin(model: LoadedModel) -> tuple[list[Stream], Form]:
+            prepared, form = ask(model)
             with contextlib.ExitStack() as all_or_none:
                 streams = [all_or_none.enter_context(model.submit(each)) for each in prepared]
                 if _was_unloaded(model):
                     raise EngineError("The model was unloaded before it began. Ask again.")
                 all_or_none.pop_all()
-            return streams, shape
+            return streams, form
 
         try:
-            streams, shape = await run_in_threadpool(begin, model)
+            streams, form = await run_in_threadpool(begin, model)
         except EngineError:
             if not _was_unloaded(model):
                 raise
             # It looked idle while the prompt was being made, and gave way to another client's.
-            streams, shape = await run_in_threadpool(begin, await self.model(request, body.model))
+            streams, form = await run_in_threadpool(begin, await self.model(request, body.model))
         for stream in streams:
             stream.through(self.metrics.observer(asked_at))
-        return ReplyResponse(streams, shape, self.running, streamed=body.stream)
+        return ReplyResponse(streams, form, self.running, streamed=body.stream)
 
 
 def _was_unloaded(model: LoadedModel) -> bool:

@@ -125,7 +125,7 @@ def routes(served: Served) -> APIRouter:
                 raise NotFoundError(f"model_name: there is no {body.model_name!r} on the shelf.")
             values = translated_options(body.args)
             LoadOptions().changed(values)
-            return services.load(body.model_name, wait=True, values=values)
+            return services.switching.load(body.model_name, wait=True, values=values)
 
         await loaded(await run_in_threadpool(begin))
         return "OK"
@@ -133,7 +133,7 @@ def routes(served: Served) -> APIRouter:
     @api.post("/model/unload", dependencies=admin)
     def model_unload() -> str:
         """It needs the admin key."""
-        services.unload()
+        services.switching.unload()
         return "OK"
 
     return api

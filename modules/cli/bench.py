@@ -4,6 +4,7 @@ import argparse
 import json
 import random
 import statistics
+from dataclasses import asdict, dataclass
 
 from ..core.events import Finished
 from ..core.progress import Progress
@@ -20,6 +21,20 @@ _PROMPT_TOKENS = 512
 _REPLY_TOKENS = 64
 
 
+@dataclass(frozen=True)
+class Figures:
+    """`--json` prints these fields, so they are public."""
+
+    model: str
+    loader: str
+    device: str
+    threads: int
+    prompt_tokens: int
+    prompt_tokens_per_second: float
+    tokens_per_second: float
+    first_token_seconds: float
+
+
 def main(args: argparse.Namespace) -> None:
     args.no_drafts = True  # A random prompt makes a model repeat itself, which flatters drafts.
     sampling = Sampling().changed(sampling_flags(args, DEFAULT_PRESET))
@@ -32,17 +47,10 @@ def main(args: argparse.Namespace) -> None:
     first_token = statistics.median(each.first_token_seconds for each in rounds[1:])
     writing = statistics.median(each.tokens_per_second for each in rounds[1:])
     if args.json:
-        figures = {
-            "model": model.name,
-            "loader": model.loader,
-            "device": model.info.placement.device,
-            "threads": model.info.placement.threads,
-            "prompt_tokens": length,
-            "prompt_tokens_per_second": length / first_token,
-            "tokens_per_second": writing,
-            "first_token_seconds": first_token,
-        }
-        print(json.dumps(figures, indent=2))
+        where = model.info.placement
+        names = model.name, model.loader, where.device, where.threads
+        figures = Figures(*names, length, length / first_token, writing, first_token)
+        print(json.dumps(asdict(figures), indent=2))
     else:
         print(f"Prompt speed  {length / first_token:,.1f} tokens a second")
         print(f"Writing       {writing:,.1f} tokens a second, without drafts")

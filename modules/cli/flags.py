@@ -138,7 +138,12 @@ def build_parser() -> Parser:
             help="An OpenAI-compatible server, whose models join the shelf.",
         )
         folders.add_argument("--remote-key", metavar="KEY", help="That server's API key.")
-        folders.add_argument("--model-dir", type=Path, metavar="DIR", help="The models folder.")
+        folders.add_argument(
+            "--model-dir",
+            type=Path,
+            metavar="DIR",
+            help="Another models folder, where new ones go.",
+        )
         folders.add_argument("--lora-dir", type=Path, metavar="DIR", help="The loras folder.")
         folders.add_argument(
             "--user-data-dir", type=Path, metavar="DIR", help="Keep chats, models and presets here."

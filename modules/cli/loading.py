@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ..core.errors import InputError
+from ..core.errors import InglenookError, InputError
 from ..core.load_options import LoadOptions
 from ..loaders import loader_named
 from ..services.app import Flags, Services
@@ -34,14 +34,17 @@ def open_services(args: argparse.Namespace, sampling: Mapping[str, Any]) -> Iter
         Services(paths_from(args), flags, guest=bool(args.command))
     ) as services:
         if not (args.command or "model" in args):
-            services.load_last()
+            try:
+                services.switching.load_last()
+            except InglenookError as error:
+                say(f"The last model was not loaded: {error}")
         for remark in services.remarks:
             say(remark)
         yield services
 
 
 def start_loading(services: Services, args: argparse.Namespace) -> Load:
-    return services.load(args.model, afresh="afresh" in args)
+    return services.switching.load(args.model, afresh="afresh" in args)
 
 
 @contextlib.contextmanager

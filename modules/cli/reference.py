@@ -2,9 +2,17 @@
 
 import argparse
 from collections.abc import Iterator
+from enum import Enum
+from typing import Any, Literal, get_args, get_origin
 
 from ..core.load_options import LoadOptions
+from ..core.plan import Verdict
 from ..core.sampling import Sampling
+from ..hardware.checks import Check, Grade
+from ..library.homes import Origin
+from ..services.doctor import Report
+from ..services.listing import Row
+from .bench import Figures
 from .flags import build_parser
 from .old_flags import OLD_FLAGS
 
@@ -13,16 +21,35 @@ _INTRODUCTION = """\
 
 Written by `python -m modules.cli.reference > docs/reference.md`.
 
-The public surface, which every later release keeps working, is these commands and flags, the
-fields that `--json` prints, the routes in [the API](api.md), the variables in
-[Installing](install.md#settings) and the preset format.
-The Python modules and the routes under `/ui` are private.
+## The public surface
+
+Every later release keeps these working, and opens what this one has stored.
+
+- The commands and flags below, written in full, and the fields that `--json` prints.
+- The routes and fields of [the API](api.md), with `/health` and `/metrics`.
+- The variables in [Installing](install.md#settings).
+- For [extensions](extensions.md): `modules.plugins.interface`, the page's `inglenook` object, and
+  the modules that text-generation-webui's scripts import.
+- The formats of presets and of `export`.
+
+The other Python modules, the routes under `/ui` and the database's tables are private.
+
+## Running
 
 `inglenook`, `python server.py` and the start scripts take the same arguments. With no command they
 serve the page and the API. The model and sampling flags also work after a command that loads a
 model, and the folder flags after any. The exit status is 1 after an error and 2 after a bad flag.
 A sampling flag's name in a preset or a request has underscores: `top_p`.
 """
+JSON_OUTPUT = {
+    "A model, in `models` and `inspect`": Row,
+    "Its `source`": Origin,
+    "Its `fit`": Verdict,
+    "`bench`": Figures,
+    "`doctor`": Report,
+    "One of its `checks`": Check,
+    "A check's `grade`": Grade,
+}
 _OLD_FLAGS = """\
 ## text-generation-webui's flags
 
@@ -44,7 +71,20 @@ def reference() -> str:
     for name, command in parser.commands().items():
         own = [action for action in command._actions if action.dest not in shared]
         lines += [f"## {name}\n", f"`{command.usage}`\n", *_table(own)]
-    return "\n".join([*lines, _OLD_FLAGS, *_old_table(), ""])
+    return "\n".join([*lines, *_json_table(), _OLD_FLAGS, *_old_table(), ""])
+
+
+def _json_table() -> Iterator[str]:
+    def names(kind: Any) -> str:
+        words = (
+            [repr(each.value) for each in kind] if issubclass(kind, Enum) else kind.__annotations__
+        )
+        return ", ".join(f"`{word}`".replace("'", '"') for word in words)
+
+    yield "## What --json prints\n\n| Of | Fields or values |\n|---|---|"
+    for title, kind in JSON_OUTPUT.items():
+        yield f"| {title} | {names(kind)} |"
+    yield ""
 
 
 def _old_table() -> Iterator[str]:
@@ -68,7 +108,9 @@ def _table(actions: list[argparse.Action]) -> Iterator[str]:
         limits = [
             getattr(note, end) for end in ("ge", "le") for note in notes if hasattr(note, end)
         ]
-        allowed = ", ".join(action.choices or ()) or " to ".join(f"{limit:,}" for limit in limits)
+        kind = fields[action.dest].annotation if action.dest in fields else None
+        choices = get_args(kind) if get_origin(kind) is Literal else action.choices or ()
+        allowed = ", ".join(choices) or " to ".join(f"{limit:,}" for limit in limits)
         yield f"| {names} | {action.help} | {allowed} |"
     yield ""
 

@@ -91,9 +91,9 @@ def build_app(
 
 def listen(port: int, host: str = LOOPBACK, flag: str = "--listen-port") -> socket.socket:
     try:
-        listener = socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
-        )
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        both = host == "::" and socket.has_dualstack_ipv6()
+        listener = socket.create_server((host, port), family=family, dualstack_ipv6=both)
     except OSError as error:
         if isinstance(error, socket.gaierror) or error.errno not in (
             errno.EADDRINUSE,

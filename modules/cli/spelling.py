@@ -10,6 +10,8 @@ from .old_flags import OLD_FLAGS
 # A Mac's editors make a long dash of two hyphens, and curl the quotes.
 _FLAG = re.compile(r"(?:--|[-‐‑–—−]*[‐‑–—−]-*)([A-Za-z][\w.-]*)(?:=(.*))?", re.DOTALL)
 _LISTS = ("--lora", "--extensions")
+# These let other people in, or run their code.
+_ONLY_IN_FULL = ("--listen", "--share", "--public-api", "--trust-remote-code")
 _SIZE = re.compile(r"[\d.]+ *([GM]i?B?)?", re.IGNORECASE)
 
 
@@ -65,7 +67,8 @@ def _meant(typed: str, known: Collection[str]) -> str | None:
     if typed in known:
         return typed
     longer = sorted((flag for flag in known if flag.startswith(typed)), key=len)
-    return longer[0] if longer and all(flag.startswith(longer[0]) for flag in longer) else None
+    is_clear = longer and all(flag.startswith(longer[0]) for flag in longer)
+    return longer[0] if is_clear and longer[0] not in _ONLY_IN_FULL else None
 
 
 def _unknown(word: str, typed: str, flags: Collection[str]) -> str:

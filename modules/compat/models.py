@@ -4,9 +4,9 @@ from . import app
 
 
 def load_model(model_name: str, loader: str | None = None) -> tuple[None, None]:
-    app().load(model_name, wait=True).outcome.result()
+    app().switching.load(model_name, wait=True).outcome.result()
     return None, None
 
 
 def unload_model(**_: object) -> None:
-    app().unload()
+    app().switching.unload()

@@ -3,6 +3,7 @@
 import functools
 import json
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, Self
 
@@ -57,6 +58,10 @@ Texts = Annotated[tuple[str, ...], BeforeValidator(_texts)]
 QuotedTexts = Annotated[Texts, BeforeValidator(quoted_list)]
 TokenId = Annotated[int, Field(ge=0)]
 _SHARE = Slider(0, 1, 0.01)
+
+
+def without_other_constraints(values: Mapping[str, Any]) -> dict[str, str]:
+    return dict.fromkeys(_CONSTRAINTS, "") if any(map(values.get, _CONSTRAINTS)) else {}
 
 
 class Sampling(Settings):
@@ -225,6 +230,15 @@ class Sampling(Settings):
         fields = cls.model_fields.items()
         found = [(n, name) for name, field in fields for n in field.metadata if isinstance(n, Runs)]
         return {runs.stage: name for runs, name in sorted(found, key=lambda each: each[0].place)}
+
+    def overlaid(self, values: Mapping[str, Any]) -> Self:
+        """As `changed`, but a constraint among `values` takes the place of any other."""
+        return self.changed({**without_other_constraints(values), **values})
+
+    def nth(self, number: int) -> Self:
+        """For one of several replies, which a seed must not make all alike."""
+        is_seeded = number and self.seed >= 0
+        return self.changed({"seed": (self.seed + number) % 2**64}) if is_seeded else self
 
     def grammar(self) -> str | None:
         """In llguidance's own form."""

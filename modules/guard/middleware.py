@@ -20,7 +20,9 @@ LARGEST_BODY = 100 * 10**6
 _BODY_LIMITS = {"/ui/import": 2 * 10**9, "/sign-in": 4000}
 _OPEN = ("/health", "/v1/internal/health")
 # The page needs only these of Gradio's routes. Others fetch any URL, or store any upload.
-_GRADIO_API = re.compile(r"/gradio_api/(queue/(join|data)|run/\w+|app_id|info|cancel|reset)/?")
+_GRADIO_API = re.compile(
+    r"/gradio_api/(queue/(join|data)|(run|heartbeat)/\w+|app_id|info|cancel|reset)/?"
+)
 _ALWAYS = {
     # Gradio needs inline and evaluated scripts. What matters is that no other host is reached.
     "Content-Security-Policy": "default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:; "

@@ -11,10 +11,13 @@ from .gguf import Header
 _FULL_EVERY = {
     **dict.fromkeys(("gemma2", "gpt-oss"), 2),
     **dict.fromkeys(("cohere2", "olmo2", "exaone4", "exaone-moe", "afmoe", "smallthinker"), 4),
-    "gemma3n": 5,
+    **dict.fromkeys(("llama4", "muse-glimmer", "mellum", "limite", "cohere2moe", "laguna"), 4),
+    **dict.fromkeys(("gemma3n", "ricursive"), 5),
     "gemma3": 6,
     "plamo3": 8,
 }
+_FULL_FIRST = ("cohere2moe", "laguna", "smallthinker")
+_LLAMA4_REACH = 8192
 _MOST_LAYERS = 512
 _EXPERTS = re.compile(EXPERTS)
 
@@ -63,6 +66,8 @@ class _Settings:
         self._family = header.text("general.architecture")
         prefix = f"{self._family}."
         self._values = {k.removeprefix(prefix): value for k, value in header.values.items()}
+        if self._family == "llama4" and self._values.get("attention.sliding_window") != 0:
+            self._values["attention.sliding_window"] = _LLAMA4_REACH
 
     def number(self, key: str, layer: int | None = None) -> int:
         """A setting may be a list with an entry for each layer. With no `layer`, the largest."""
@@ -106,4 +111,4 @@ class _Settings:
         if isinstance(self._values.get(key), tuple):
             return bool(self.number(key, layer))
         period = self.number(key) or _FULL_EVERY.get(self._family, 1)
-        return layer % period < period - 1
+        return layer % period != (0 if self._family in _FULL_FIRST else period - 1)

@@ -26,7 +26,7 @@ class Hooks:
         return {
             name: extension
             for name, extension in self._extensions.items()
-            if extension.has(hook) and (name, hook) not in self._failed
+            if extension.implements(hook) and (name, hook) not in self._failed
         }
 
     def chain(self, hook: str, value: Value, check: Callable[[Any], Value], *more: object) -> Value:
@@ -38,10 +38,10 @@ class Hooks:
         return value
 
     def first(self, hook: str, check: Callable[[Any], Value], *given: object) -> Value | None:
-        for name, extension in list(self.having(hook).items())[:1]:
+        for name, extension in self.having(hook).items():
             with self.guarded(name, hook):
-                result = getattr(extension, hook)(*given)
-                return None if result is None else check(result)
+                if (result := getattr(extension, hook)(*given)) is not None:
+                    return check(result)
         return None
 
     @contextlib.contextmanager

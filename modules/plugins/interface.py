@@ -60,7 +60,10 @@ class App(Protocol):
 
 
 class Extension:
-    """The hooks are in the order in which they run. One that raises is named, and skipped."""
+    """A reply's hooks are in the order in which they run. One that raises is named, and skipped.
+
+    A hook that returns None leaves the matter to the next extension, and then to Inglenook.
+    """
 
     title = ""
     # Declare a subclass here, and the Extensions tab gets a form for it.
@@ -70,7 +73,10 @@ class Extension:
     def setup(self) -> None:
         """Once, when it is turned on, with `app` and `options` set."""
 
-    def history(self, messages: Sequence[Message]) -> Sequence[Message]:
+    def teardown(self) -> None:
+        """When it is turned off, or Inglenook stops."""
+
+    def history(self, messages: Sequence[Message], state: State) -> Sequence[Message]:
         """What the model sees of the chat. What is stored does not change."""
         return messages
 
@@ -109,11 +115,15 @@ class Extension:
         """Change the scores for the next token in place. This runs there too."""
 
     def output(self, text: str, state: State) -> str:
-        """The finished reply: in a chat as it is shown, escaped, and able to take some HTML."""
+        """The finished reply.
+
+        In a chat it is escaped, may take some HTML, and changes only what is shown. In the
+        notebook it is plain, and is what goes into the text.
+        """
         return text
 
     def count_tokens(self, text: str) -> int | None:
-        """For the count that the page shows."""
+        """For the count that the notebook shows."""
         return None
 
     def css(self) -> str:
@@ -130,7 +140,8 @@ class Extension:
     def ui(self) -> None:
         """Build Gradio components. This runs only at the start."""
 
-    def has(self, hook: str) -> bool:
+    def implements(self, hook: str) -> bool:
+        """Inglenook asks this. It is no hook, so leave it as it is."""
         return getattr(type(self), hook) is not getattr(Extension, hook)
 
 

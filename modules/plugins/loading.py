@@ -1,6 +1,7 @@
 """Importing an extension's script, in the server or in a worker."""
 
 import ast
+import contextlib
 import importlib
 import json
 import pkgutil
@@ -10,6 +11,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from ..core.errors import InputError
 from .interface import Extension
 from .webui_script import WebuiScript
 
@@ -27,7 +29,9 @@ def load_extension(folder: Path, values: Mapping[str, Any], **environment: Any) 
     for found in vars(script).values():
         if isinstance(found, type) and issubclass(found, Extension) and is_its_own(found):
             extension = found()
-            extension.options = extension.options.changed(values)
+            for name, value in values.items():
+                with contextlib.suppress(InputError):  # Saved for an earlier version of it.
+                    extension.options = extension.options.changed({name: value})
             return extension
     old = WebuiScript(script, environment.get("natives", {}))
     keys = {key.lower(): key for key in old.params}

@@ -35,13 +35,13 @@ class WebuiScript(Extension):
         self._script = script
         self._natives = natives
 
-    def has(self, hook: str) -> bool:
+    def implements(self, hook: str) -> bool:
         return callable(getattr(self._script, _THEIR_NAMES.get(hook, ""), None))
 
     def setup(self) -> None:
         self._script.setup()
 
-    def history(self, messages: Sequence[Message]) -> Sequence[Message]:
+    def history(self, messages: Sequence[Message], state: State) -> Sequence[Message]:
         return from_history(self._script.history_modifier(as_history(messages)), messages)
 
     def state(self, state: State) -> State:

@@ -108,12 +108,12 @@ class PromptBuilder:
         return Prompt(text, template.stops, thinking)
 
     def chat(self, messages: Sequence[Message], turn: Turn = Turn()) -> Tokens:
-        pictures = {picture.key: picture for message in messages for picture in message.pictures}
+        pictures = {str(each.key): each for message in messages for each in message.pictures}
         tokens: Tokens = ()
         for at, piece in enumerate(self.write(messages, turn).marked.split(_PICTURE_MARK)):
             tokens += (
-                self.picture(pictures[int(piece)])
-                if at % 2
+                self.picture(pictures[piece])
+                if at % 2 and piece in pictures
                 else self._tokenize(self.control.spans(piece))
             )
         return self._framed(tokens)

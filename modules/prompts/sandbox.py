@@ -4,9 +4,10 @@ A template gets plain data that it cannot change, and limits on its time and on 
 """
 
 import datetime
+import functools
 import json
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from contextvars import ContextVar
 from typing import Any, NoReturn
 
@@ -19,6 +20,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.visitor import NodeTransformer
 
 from ..core.errors import TemplateError
+from ..core.text import well_formed
 
 TIME_LIMIT_SECONDS = 5.0
 SIZE_LIMIT = 32_000_000
@@ -37,8 +39,9 @@ class SandboxedTemplate:
             line = f" on line {error.lineno}" if hasattr(error, "lineno") else ""
             raise TemplateError(f"it is not valid Jinja{line}: {error}") from None
 
-    def render(self, variables: Mapping[str, Any]) -> str:
-        _deadline.set(time.monotonic() + self._time_limit)
+    def render(self, variables: Mapping[str, Any], since: float | None = None) -> str:
+        """Several tries at one prompt share the time limit, which runs `since` the first."""
+        _deadline.set((since or time.monotonic()) + self._time_limit)
         parts, size = [], 0
         try:
             for part in self._template.generate(variables):
@@ -47,7 +50,7 @@ class SandboxedTemplate:
                 _check(size)
         except Exception as error:  # A template can raise whatever Python can.
             raise TemplateError(str(error) or type(error).__name__) from None
-        return "".join(parts)
+        return well_formed("".join(parts))
 
 
 class _GenerationTag(Extension):
@@ -82,7 +85,9 @@ class _Environment(ImmutableSandboxedEnvironment):
             optimized=False,
             extensions=[loopcontrols, _GenerationTag],
         )
-        self.filters |= {"tojson": _to_json, "_paced": _paced, "_bounded": _bounded}
+        filters: dict[str, Any] = {**self.filters, "tojson": _to_json}
+        self.filters = {name: _checked(each) for name, each in filters.items()}
+        self.filters |= {"_paced": _paced, "_bounded": _bounded}
         self.globals |= {"raise_exception": _raise_exception, "strftime_now": _format_today}
 
     def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
@@ -94,6 +99,8 @@ class _Environment(ImmutableSandboxedEnvironment):
         return _bounded(super().call_binop(context, operator, left, right))
 
     def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(getattr(function, "__self__", None), str):
+            _check_widths(args, kwargs)
         return _bounded(super().call(context, function, *args, **kwargs))
 
 
@@ -113,6 +120,20 @@ def _check(size: float) -> None:
 def _bounded(value: Any) -> Any:
     _check(_size(value))
     return value
+
+
+def _check_widths(args: Iterable[Any], kwargs: Mapping[str, Any]) -> None:
+    """A number that a function of text is given may be the width of what it builds."""
+    _check(max((n for n in (*args, *kwargs.values()) if isinstance(n, int)), default=0))
+
+
+def _checked(function: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(function)
+    def checked(*args: Any, **kwargs: Any) -> Any:
+        _check_widths(args[1:], kwargs)
+        return _bounded(function(*args, **kwargs))
+
+    return checked
 
 
 def _paced(items: Iterable[Any]) -> Iterator[Any]:

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
@@ -81,12 +82,12 @@ class ChatTemplate:
         """Templates drop text without a word, so each restatement is tried on markers first."""
         markers = [_as_markers(message, n) for n, message in enumerate(messages)]
         wanted = set(_MARKER.findall("".join(in_words(each).text for each in markers)))
-        problem = TemplateError("it leaves some of the messages out")
+        problem, since = TemplateError("it leaves some of the messages out"), time.monotonic()
         # Some templates take any list of tools, even an empty one, as a reason to describe them,
         # and others cannot do without a list.
         # Those of vision models may take a message only as a list of parts.
         for plainest, in_parts, has_list in itertools.product((False, True), repeat=3):
-            fill = partial(self._fill, turn=turn, has_list=has_list, in_parts=in_parts)
+            fill = partial(self._fill, since, turn, has_list, in_parts)
             ways = (restatements(each, plainest=plainest) for each in (markers, messages))
             for probe, real in zip(*ways, strict=True):
                 try:
@@ -104,7 +105,9 @@ class ChatTemplate:
         except TemplateError:
             return ""
 
-    def _fill(self, messages: Sequence[Message], turn: Turn, has_list: bool, in_parts: bool) -> str:
+    def _fill(
+        self, since: float, turn: Turn, has_list: bool, in_parts: bool, messages: Sequence[Message]
+    ) -> str:
         variables: dict[str, Any] = {
             "bos_token": self._vocabulary.bos_text,
             "eos_token": self._vocabulary.eos_text,
@@ -117,7 +120,7 @@ class ChatTemplate:
             variables |= {"enable_thinking": turn.thinking, "thinking": turn.thinking}
         if turn.effort:
             variables["reasoning_effort"] = turn.effort
-        return self._template.render(variables)
+        return self._template.render(variables, since)
 
 
 def _as_markers(message: Message, number: int) -> Message:

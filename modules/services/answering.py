@@ -19,7 +19,7 @@ from ..store.records import Chat, Receipt, StoredMessage
 from .briefing import Briefer, Briefing, turn_for
 from .extended import Extended
 from .loaded import LoadedModel, Prepared
-from .writing import Draft
+from .writing import SoFar
 
 
 class Answering:
@@ -70,19 +70,19 @@ class Answering:
         self._reply = replace(reply, receipt=receipt)
         return self._extended.stream(model, prepared, state, again)
 
-    def save(self, draft: Draft) -> None:
-        reply = replace(as_drafted(self._reply, draft), as_shown=None)
-        if draft.done and self._state and draft.text and self._hooks.having("output"):
-            self._store.save_reply(replace(reply, unfinished=True))  # A hook may take its time.
-            escaped = html.escape(draft.text)
+    def save(self, so_far: SoFar) -> None:
+        reply = replace(as_written(self._reply, so_far), as_shown=None)
+        if so_far.done and self._state and so_far.text and self._hooks.having("output"):
+            self._store.update(replace(reply, unfinished=True))  # A hook may take its time.
+            escaped = html.escape(so_far.text)
             shown = self._hooks.chain("output", escaped, of_type(str), self._state)
             reply = replace(reply, as_shown=None if shown == escaped else well_formed(shown))
         receipt = reply.receipt and replace(reply.receipt, faults=tuple(self._hooks.faults))
-        self._store.save_reply(replace(reply, receipt=receipt))
+        self._store.update(replace(reply, receipt=receipt))
 
     def _hooked(self, briefing: Briefing, typed: StoredMessage | None) -> Briefing:
         hooks, state, turn = self._hooks, briefing.state, briefing.turn
-        state = replace(state, messages=hooks.chain("history", state.messages, _messages))
+        state = replace(state, messages=hooks.chain("history", state.messages, _messages, state))
         state = hooks.chain("state", state, of_type(State))
         if typed:
             escaped = html.escape(typed.text)
@@ -90,7 +90,7 @@ class Answering:
             text = well_formed(hooks.chain("input", text, of_type(str), state))
             if (text, visible) != (typed.text, escaped):
                 shown = None if visible == escaped else well_formed(visible)
-                self._store.save_reply(typed := replace(typed, as_sent=text, as_shown=shown))
+                self._store.update(typed := replace(typed, as_sent=text, as_shown=shown))
                 asked = self._briefer.message(self._chat, typed, briefing.model)
                 state = replace(state, messages=(*state.messages[:-1], asked))
         if state.mode != "instruct" and not turn.start:
@@ -99,9 +99,9 @@ class Answering:
         return replace(briefing, state=state, turn=turn)
 
 
-def as_drafted(reply: StoredMessage, draft: Draft) -> StoredMessage:
+def as_written(reply: StoredMessage, so_far: SoFar) -> StoredMessage:
     receipt = reply.receipt or Receipt("")
-    if end := draft.finished:
+    if end := so_far.finished:
         receipt = replace(
             receipt,
             reason=end.reason,
@@ -113,15 +113,15 @@ def as_drafted(reply: StoredMessage, draft: Draft) -> StoredMessage:
             first_token_seconds=round(end.first_token_seconds, 3),
             tokens_per_second=round(end.tokens_per_second, 2),
         )
-    elif draft.done and not draft.problem:
+    elif so_far.done and not so_far.problem:
         receipt = replace(receipt, reason=StopReason.CANCELLED)
     return replace(
         reply,
-        text=draft.text,
-        thought=draft.thought,
-        thought_seconds=draft.thought_seconds,
-        receipt=replace(receipt, problem=draft.problem),
-        unfinished=not draft.done,
+        text=so_far.text,
+        thought=so_far.thought,
+        thought_seconds=so_far.thought_seconds,
+        receipt=replace(receipt, problem=so_far.problem),
+        unfinished=not so_far.done,
     )
 
 

@@ -3,14 +3,13 @@
 import contextlib
 import secrets
 import threading
-import time
 from collections.abc import Mapping, Sequence
-from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
-from ..core.errors import ConflictError, InglenookError, StoreError
+from ..core import partials
+from ..core.errors import StoreError
 from ..core.models import USUAL_EMBEDDING_MODEL
 from ..core.paths import Paths
 from ..library.convert import convert
@@ -34,17 +33,13 @@ from .converting import conversion
 from .downloads import Downloads
 from .extensions import ExtensionService
 from .jobs import Jobs
-from .load import Load
-from .loaded import LoadedModel
 from .model_settings import ModelSettings
 from .models import ModelHost
 from .moving import Moving
 from .notebook import NotebookService
 from .replies import Replies
-from .writing import Writing
-
-_LAST_MODEL = "last model"
-_SHELF_FRESH_SECONDS = 5
+from .switching import Switching
+from .writing import Writing, stop_all
 
 
 @dataclass(frozen=True)
@@ -79,16 +74,15 @@ class Services:
         self.remarks = [*inherited.remarks, *options.remarks]
         self.paths = paths
         self.embedding_model = flags.embedding_model
-        self._switching = threading.Lock()
-        self._shelved: tuple[float, dict[str, bool]] = (0.0, {})
         self._database = database = Database(paths.database, guest=guest)
         self._preferences = preferences = PreferenceStore(database)
-        self._is_guest = guest
         self._closing = threading.Event()
         self.models = models = ModelHost(
             paths, preferences, loaders, RemoteServer(address, key) if address else None
         )
         self.settings = ModelSettings(preferences, options, flags.load)
+        memory = None if guest else preferences
+        self.switching = Switching(models, self.settings, self._writings, memory)
         self.jobs = Jobs()
         self.downloads = Downloads(paths, models, self.jobs)
         self.choices = SamplingChoices(preferences, presets, flags.sampling, inherited.sampling)
@@ -108,41 +102,7 @@ class Services:
         self.moving = Moving(archives.saved, self.characters, presets, templates, notebooks)
         if not guest:
             self.remarks += self.extensions.start(flags.extensions, inherited.extensions)
-            with contextlib.suppress(
-                StoreError
-            ):  # A full disk must not keep chats from being read.
-                self.chats.sweep()
-
-    def load(
-        self,
-        name_or_path: str,
-        *,
-        afresh: bool = False,
-        wait: bool = False,
-        values: Mapping[str, Any] = {},
-    ) -> Load:
-        """`afresh` forgets what earlier failures taught, and so tries the fastest settings."""
-        file = self.models.find(name_or_path)
-        if afresh:
-            self.models.lessons.forget(file.name)
-        load = self.models.load(file, self.settings.for_load(file.name).changed(values), wait=wait)
-        name = file.name if file.name in self.models.shelf else str(file.path)
-
-        def remember(outcome: Future[LoadedModel]) -> None:
-            if not (self._is_guest or outcome.exception()):
-                self._remember(name)
-
-        load.outcome.add_done_callback(remember)
-        return load
-
-    def serve(self, name: str) -> Load:
-        """The model that is to answer a client: the one it names, if that is on the shelf."""
-        with self._switching:
-            now = self.models.status()
-            is_there = now.name == name and bool(now.model or now.loading or now.resting)
-            if name and not is_there and self._is_shelved(name):
-                return self.load(name, wait=True)
-        return self.models.expect()
+            self._sweep()
 
     def own_secret(self) -> str:
         """It is made once for each data folder."""
@@ -152,40 +112,8 @@ class Services:
                 self._preferences.set("secret", secret)
         return str(secret)
 
-    def switch(self, name: str, *, afresh: bool, replies: Literal["ask", "wait", "stop"]) -> None:
-        """Load from the page, where `replies` says what is to become of any that are running."""
-        file = self.models.find(name)
-        self.models.recipe(
-            file, self.settings.of(file.name)
-        )  # Stop nothing for one that cannot load.
-        running = self.models.replying or any(not job.draft.done for job in self._writings())
-        if running and replies == "ask":
-            raise ConflictError("A reply is still being written.")
-        if replies == "stop":
-            self._stop_replies()
-        self.load(name, afresh=afresh, wait=replies == "wait")
-
-    def load_last(self) -> None:
-        """It is struck off until it has loaded, so one that hangs the machine is not retried."""
-        if name := self._preferences.get(_LAST_MODEL, None):
-            self._remember(None)
-            try:
-                self.load(name)
-            except InglenookError as error:
-                self.remarks.append(f"The last model was not loaded: {error}")
-
-    def unload(self) -> None:
-        self._remember(None)
-        self.models.unload()
-
-    def delete(self, name: str) -> None:
-        in_use = self.models.status().name == name
-        self.models.shelf.delete(name)
-        if in_use:
-            self.unload()
-
     def get_starter(self) -> None:
-        self.downloads.start_starter(lambda path: self.load(str(path)))
+        self.downloads.start_starter(lambda path: self.switching.load(str(path)))
 
     def convert(self, name: str, number_type: str) -> None:
         wanted = conversion(self.models.shelf, self.paths, name, number_type)
@@ -201,14 +129,12 @@ class Services:
 
         threading.Thread(target=watch, name="idle timeout", daemon=True).start()
 
-    def _is_shelved(self, name: str) -> bool:
-        """Most clients send a name that means nothing here, and a search of the disk is slow."""
-        if time.monotonic() - self._shelved[0] > _SHELF_FRESH_SECONDS:
-            self._shelved = time.monotonic(), {}
-        known = self._shelved[1]
-        if name not in known:
-            known[name] = name in self.models.shelf
-        return known[name]
+    def _sweep(self) -> None:
+        paths = self.paths
+        written = paths.preset_folders[-1], paths.template_folders[-1]
+        partials.sweep([paths.data, paths.models, paths.loras, *written])
+        with contextlib.suppress(StoreError):  # A full disk must not keep chats from being read.
+            self.chats.sweep()
 
     def _playing(self, name: str) -> dict[str, str]:
         if character := self.characters.store.named(name):
@@ -220,18 +146,9 @@ class Services:
     def _writings(self) -> list[Writing]:
         return [*self.replies.jobs().values(), *self.notebook.writings()]
 
-    def _stop_replies(self) -> list[Writing]:
-        """Those of the page, which then end as if Stop had been pressed."""
-        jobs = self._writings()
-        for job in jobs:
-            job.stop()
-        for job in jobs:
-            job.wait(timeout=0.5)
-        return jobs
-
     def stop_work(self) -> None:
         """End every reply, with its text saved, and free the model."""
-        jobs = self._stop_replies()
+        stop_all(jobs := self._writings())
         self.models.unload()
         self.aides.close()
         for job in jobs:
@@ -240,10 +157,7 @@ class Services:
     def close(self) -> None:
         self._closing.set()
         self.stop_work()
+        self.extensions.close()
         self.jobs.close()
         self.archives.close()
         self._database.close()
-
-    def _remember(self, name: str | None) -> None:
-        with contextlib.suppress(StoreError):
-            self._preferences.set(_LAST_MODEL, name)

@@ -58,14 +58,14 @@ class Briefer:
         self.templates = templates
         self._archives = archives
         self._characters = characters
-        self._choices = choices
+        self.choices = choices
 
     def cast(self, chat: Chat) -> Cast:
         card = self._characters.store.card(chat.setup.character)
         return Cast(chat.setup.system, card, self._characters.persona, seed=str(chat.created))
 
     def sampling(self, chat: Chat) -> Sampling:
-        return self._choices.current.changed(chat.setup.sampling)
+        return self.choices.current.overlaid(chat.setup.sampling)
 
     def brief(
         self,

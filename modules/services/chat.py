@@ -11,7 +11,7 @@ from ..core.text import well_formed
 from ..prompts.builder import NO_EYES
 from ..store.messages import Stretch
 from ..store.records import Attachment, StoredMessage
-from .answering import as_drafted
+from .answering import as_written
 from .archives import Archives
 from .briefing import Briefer
 from .chat_list import ChatList
@@ -46,13 +46,13 @@ class ChatService:
         shown, writing = self._archives.of(chat).messages.shown(chat, count, since), set()
         for at, message in enumerate(shown.messages):
             if job := jobs.get(message.id):
-                draft = job.draft
+                so_far = job.so_far
                 # A reply that could not be stored is still shown, so that it can be copied.
-                if not draft.done or draft.problem:
-                    shown.messages[at] = as_drafted(message, draft)
+                if not so_far.done or so_far.problem:
+                    shown.messages[at] = as_written(message, so_far)
                 else:
                     shown.messages[at] = self._archives.of(chat).messages.get(chat, message.id)
-                writing |= set() if draft.done else {message.id}
+                writing |= set() if so_far.done else {message.id}
         return shown, writing
 
     def send(

@@ -1,5 +1,6 @@
 """Starting, setting up, forking and throwing away chats."""
 
+import threading
 import time
 from collections.abc import Mapping
 from dataclasses import replace
@@ -41,6 +42,7 @@ class ChatList:
         self._preferences = preferences
         self._inherited = inherited
         self._flags = flags
+        self._changing = threading.RLock()
 
     def get(self, chat: str | None) -> Chat:
         """With no id, the chat that a first message would start."""
@@ -57,10 +59,21 @@ class ChatList:
         self._greet(chat)
         return chat.id
 
+    def override(self, chat: str, name: str, value: object) -> None:
+        """Give the chat a sampler setting of its own. None takes it away."""
+        with self._changing:
+            own = {key: it for key, it in self.get(chat).setup.sampling.items() if key != name}
+            self.set_up(chat, {"sampling": own if value is None else own | {name: value}})
+
+    def use_preset(self, chat: str, preset: str) -> None:
+        """Its overrides become what the preset changes. With no name, it has none."""
+        self.set_up(chat, {"sampling": self._briefer.choices.differences(preset) if preset else {}})
+
     def set_up(self, chat: str, values: Mapping[str, Any]) -> None:
-        old, archive = self.get(chat), self._archives.of(chat)
-        new = replace(old, setup=old.setup.changed(values))
-        archive.chats.set_up(chat, new.setup)
+        with self._changing:
+            old, archive = self.get(chat), self._archives.of(chat)
+            new = replace(old, setup=old.setup.changed(values))
+            archive.chats.set_up(chat, new.setup)
         if new.setup.character != old.setup.character and not old.title:
             while greetings := archive.messages.shown(chat).messages:
                 archive.messages.delete(chat, greetings[0].id, True)

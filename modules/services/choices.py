@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..core.errors import InputError
-from ..core.sampling import Sampling
+from ..core.sampling import Sampling, without_other_constraints
 from ..store.preferences import PreferenceStore
 from ..store.presets import DEFAULT_PRESET, Preset, Presets, style_of
 
@@ -27,19 +27,26 @@ class SamplingChoices:
         self._store = store
         self._lock = threading.Lock()
         defaults = presets.read(DEFAULT_PRESET).sampling.changed({"context_shift": True})
-        self.current = defaults.changed({**inherited, **store.get(_STORED_AS, {}), **flags})
+        self.current = (
+            defaults.overlaid(inherited).overlaid(store.get(_STORED_AS, {})).overlaid(flags)
+        )
 
     def change(self, values: Mapping[str, Any]) -> None:
         """Keep a change made in the page. From then on it beats a flag."""
         with self._lock:
             changed: Sampling = self.current.changed(values)
-            self._store.update(_STORED_AS, changed.model_dump(mode="json", include=set(values)))
+            names = {*values, *without_other_constraints(values)}
+            self._store.update(_STORED_AS, changed.model_dump(mode="json", include=names))
             self.current = changed
 
     def apply_preset(self, name: str) -> Preset:
         preset = self.presets.read(name)
         self.change(preset.values())
         return preset
+
+    def differences(self, preset: str) -> dict[str, Any]:
+        now, values = self.current.model_dump(mode="json"), self.presets.read(preset).values()
+        return {name: value for name, value in values.items() if value != now[name]}
 
     def matching_preset(self) -> str | None:
         for name in self.presets.names():

@@ -15,7 +15,7 @@ from .extended import Extended
 from .load import Load
 from .loaded import LoadedModel, Prepared
 from .takes import as_way, inserted, rows_for, split
-from .writing import Draft, Writing
+from .writing import SoFar, Writing
 
 _RIVALS = 8
 _WAY_TOKENS = 48
@@ -65,19 +65,17 @@ class Continuing:
 
     @property
     def done(self) -> bool:
-        return all(each.draft.done for each in self.writings)
+        return all(each.so_far.done for each in self.writings)
 
     def _begin(self, number: int, model: LoadedModel) -> Stream:
         with self._lock:
             prepared, state = self._ready = self._ready or self._prepare(model)
-        sampling, changes = prepared.request.sampling, {}
-        if sampling.seed >= 0:
-            changes["seed"] = (sampling.seed + number) % 2**64
+        sampling = prepared.request.sampling.nth(number)
         if self.order.ways > 1:
-            changes["max_new_tokens"] = sampling.max_new_tokens or _WAY_TOKENS
-        request = replace(prepared.request, sampling=sampling.changed(changes))
+            sampling = sampling.changed({"max_new_tokens": sampling.max_new_tokens or _WAY_TOKENS})
         request = replace(
-            request,
+            prepared.request,
+            sampling=sampling,
             odds=None if "odds" in model.info.lacks else _RIVALS,
             first_token=self.order.first_token,
         )
@@ -92,18 +90,18 @@ class Continuing:
         text = self.hooks.chain("input", prepared.text, of_type(str), state)
         return prepared if text == prepared.text else model.with_prompt(prepared, text), state
 
-    def _save(self, number: int, take: str, draft: Draft) -> None:
-        text = draft.text
-        if draft.done and self._ready:
+    def _save(self, number: int, take: str, so_far: SoFar) -> None:
+        text = so_far.text
+        if so_far.done and self._ready:
             text = well_formed(self.hooks.chain("output", text, of_type(str), self._ready[1]))
-            if text == draft.text and not self._joint:
-                self._store.add_take(self.document.id, take, rows_for(draft.odds))
+            if text == so_far.text and not self._joint:
+                self._store.add_take(self.document.id, take, rows_for(so_far.odds))
         with self._lock:
             way = self._ways[number] = as_way(text and self._joint + text, take, self.order.others)
             if self.order.ways:
                 new = replace(self.document, aside=tuple(self._ways), aside_at=self.order.at)
             else:
                 # If nothing came, what was to be replaced comes back.
-                fallback = self.order.others[-1] if draft.done and self.order.others else way
+                fallback = self.order.others[-1] if so_far.done and self.order.others else way
                 new = inserted(self.document, self.order.at, way if text else fallback)
             self._stored = self._store.save(replace(new, revision=self._stored.revision))

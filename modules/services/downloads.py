@@ -62,9 +62,12 @@ class Downloads:
         menu = self.menu(source, cancel)
         folder = self._paths.loras if menu.best.is_adapter else self._paths.models
         here = [entry.model for entry in self._models.shelf.entries() if entry.model]
-        return download(
+        path = download(
             menu.offer, menu.best, folder, self._paths.projectors, here, on_progress, cancel
         )
+        # An earlier try may have been cut off after the model was in place.
+        self.discard(str(menu.offer.address(menu.best)))
+        return path
 
     def start(self, text: str) -> None:
         source = parse_source(text)

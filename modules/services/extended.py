@@ -9,6 +9,7 @@ from ..callbacks import Item, Relay, Stream
 from ..core.events import Called, Event, Fault, Finished, Rewritten, StopReason, Text, Thought
 from ..core.messages import Message, Role
 from ..core.requests import Script
+from ..core.text import well_formed
 from ..core.tools import Call, Tool
 from ..plugins.hooks import Hooks, explained, of_type
 from ..plugins.interface import State, describe_tool, run_tool
@@ -108,10 +109,12 @@ class Extended:
     ) -> Generator[Event, None, bool]:
         """Returns whether an extension wrote the reply."""
         sent = text = ""
-        for name, extension in list(self.hooks.having("reply").items())[:1]:
+        for name, extension in self.hooks.having("reply").items():
+            if text or sent:
+                break
             with self.hooks.guarded(name, "reply"):
                 for so_far in extension.reply(prompt, state) or ():
-                    text = of_type(str)(so_far)
+                    text = well_formed(of_type(str)(so_far))
                     if text.startswith(sent) and text != sent:
                         yield Text(text[len(sent) :])
                         sent = text

@@ -19,6 +19,7 @@ from ..plugins.loading import SCRIPT, forget_script, load_extension
 from ..prompts.documents import read_document
 from ..store.preferences import PreferenceStore
 from .aides import Aides
+from .extended import Extended
 
 _TURNED_ON = "extensions"
 
@@ -56,6 +57,7 @@ class ExtensionService:
         self._preferences = preferences
         self._aides = aides
         self._whole_app = whole_app
+        self._turned_on: list[str] = []
         self._lock = threading.Lock()
 
     def folders(self) -> dict[str, Path]:
@@ -66,7 +68,8 @@ class ExtensionService:
 
     def start(self, flagged: Sequence[str], inherited: Sequence[str]) -> list[str]:
         """Returns remarks on those that did not start."""
-        names = dict.fromkeys([*flagged, *self._preferences.get(_TURNED_ON, inherited)])
+        self._turned_on = self._preferences.get(_TURNED_ON, inherited)
+        names = dict.fromkeys([*flagged, *self._turned_on])
         for name in names:
             self._load(name)
         return [
@@ -76,18 +79,25 @@ class ExtensionService:
     def switch(self, name: str, on: bool) -> None:
         with self._lock:
             self.problems.pop(name, None)
-            self.running = {other: each for other, each in self.running.items() if other != name}
+            self._unload(name)
             if on:
                 self._load(name)
-            self._preferences.set(_TURNED_ON, list(self.running))
+            others = [other for other in self._turned_on if other != name]
+            self._turned_on = others + [name] * (name in self.running)
+            self._preferences.set(_TURNED_ON, self._turned_on)
 
     def change(self, name: str, values: Mapping[str, Any]) -> None:
-        extension = self.get(name)
-        options = extension.options.changed(values)
-        self._preferences.update(
-            f"extension:{name}", options.model_dump(mode="json", include=set(values))
-        )
-        extension.options = options
+        with self._lock:
+            extension = self.get(name)
+            options = extension.options.changed(values)
+            self._preferences.update(
+                f"extension:{name}", options.model_dump(mode="json", include=set(values))
+            )
+            extension.options = options
+
+    def close(self) -> None:
+        for name in self.running:
+            self._unload(name)
 
     def get(self, name: str) -> Extension:
         if name not in self.running:
@@ -97,6 +107,9 @@ class ExtensionService:
     def hooks(self) -> Hooks:
         return Hooks(self.running, self._note)
 
+    def for_reply(self) -> Extended:
+        return Extended(self.hooks(), self.folders)
+
     def receive(self, name: str, data: bytes) -> str:
         hooks, extension = self.hooks(), self.get(name)
         with hooks.guarded(name, "receive"):
@@ -105,6 +118,12 @@ class ExtensionService:
 
     def _note(self, fault: Fault) -> None:
         self.problems[fault.extension] = fault.message
+
+    def _unload(self, name: str) -> None:
+        if extension := self.running.get(name):
+            self.running = {other: each for other, each in self.running.items() if other != name}
+            with self.hooks().guarded(name, "teardown"):
+                extension.teardown()
 
     def _load(self, name: str) -> None:
         if not (folder := self.folders().get(name)):
@@ -120,7 +139,7 @@ class ExtensionService:
         try:
             extension = load_extension(folder, values, services=self._whole_app)
             extension.app = _App(self._paths.data / "extension-data" / name, self._aides)
-            if extension.has("setup"):
+            if extension.implements("setup"):
                 extension.setup()
         except (Exception, SystemExit) as error:
             logging.getLogger(f"extensions.{name}").debug("It did not load", exc_info=True)

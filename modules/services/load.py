@@ -20,7 +20,7 @@ from .loaded import LoadedModel
 from .recipe import Recipe
 from .surveys import Surveys
 
-# A message that was waiting for a model needs a moment to reach it, once that has loaded.
+# A message needs a moment to reach the model that it was given, or was waiting for.
 _HANDOVER_SECONDS = 2
 _MENDABLE = (CrashError, OutOfRamError, OutOfGpuMemoryError)
 
@@ -49,6 +49,7 @@ class Load:
         self.machine: Machine = replacing.machine if replacing else probe_machine()
         self.progress = Progress(f"Starting {recipe.loader.name}")
         self.outcome: Future[LoadedModel] = Future()
+        self.asked_at = time.monotonic()
         self._shop = shop
         self._replacing = replacing
         self._lock = threading.Lock()
@@ -119,7 +120,7 @@ class Load:
 
     def _see_off(self, old: "Load") -> None:
         self.progress = Progress(f"Waiting for {old.name} to finish its replies")
-        quiet_since = time.monotonic() - _HANDOVER_SECONDS
+        quiet_since = old.asked_at
         while not self._closed.wait(0.05):
             if not old.outcome.done():
                 quiet_since = time.monotonic()

@@ -91,8 +91,7 @@ class LoadedModel:
         # A server lays out the turns by its own template, unless the user has chosen another.
         as_messages = self.info.is_remote and turn.mode == "instruct" and not turn.template
         if turn.must_call and not as_messages:
-            forms = {"json_schema": call_schema(turn.tools), "regex": "", "grammar_string": ""}
-            sampling = sampling.changed(forms)
+            sampling = sampling.overlaid({"json_schema": call_schema(turn.tools)})
         turn = replace(turn, constrained=bool(sampling.grammar()))
         build = partial(self.prompts.chat, turn=turn)
         if may_cut or window:
@@ -132,6 +131,7 @@ class LoadedModel:
         old = prepared.request
         new = self.continuation(text, old.sampling, old.owner)
         request = replace(old, prompt=new.prompt, keep=new.keep, was_cut=new.was_cut)
+        request = replace(request, messages=(), turn=None)
         return replace(prepared, request=request, text=text, dropped=0)
 
     def submit(self, prepared: Prepared) -> Stream:

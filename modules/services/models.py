@@ -56,7 +56,6 @@ class ModelHost:
         self._lock = threading.Lock()
         self._current: Load | None = None
         self._resting = False
-        self._asked_at = time.monotonic()
 
     @property
     def replying(self) -> bool:
@@ -123,7 +122,6 @@ class ModelHost:
     def expect(self) -> Load:
         """The model that will answer, which may still be loading. One that is gone is restarted."""
         with self._lock:
-            self._asked_at = time.monotonic()
             if not (load := self._current):
                 raise NoModelError(
                     "No model is loaded. Load one in the Models tab, or start with --model."
@@ -131,6 +129,7 @@ class ModelHost:
             if load.failed:
                 raise NoModelError(f"No model is loaded. {load.outcome.exception()}")
             if not load.died:
+                load.asked_at = time.monotonic()
                 return load
             load.close()
             return self._begin(load.recipe, after=None if self._resting else load)
@@ -141,9 +140,9 @@ class ModelHost:
     def rest_if_idle(self, seconds: float) -> float:
         """Free a model that has been idle so long. Returns the seconds until it may be."""
         with self._lock:
-            if not (model := self.status().model):
+            if not ((load := self._current) and (model := self.status().model)):
                 return seconds
-            idle = min(model.engine.idle_seconds(), time.monotonic() - self._asked_at)
+            idle = min(model.engine.idle_seconds(), time.monotonic() - load.asked_at)
             if idle < seconds:
                 return seconds - idle
             self._resting = True

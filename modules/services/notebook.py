@@ -13,7 +13,6 @@ from ..prompts.manuscript import infill_marks
 from ..store.notebook import Document, Mark, NotebookStore, Way, WholeDocument
 from .choices import SamplingChoices
 from .continuing import Continuing, Order
-from .extended import Extended
 from .extensions import ExtensionService
 from .models import ModelHost
 from .takes import split, units
@@ -115,12 +114,11 @@ class NotebookService:
         return None
 
     def generate(self, document: str, revision: int, order: Order) -> None:
-        load, extensions = self._models.expect(), self._extensions
+        load, extended = self._models.expect(), self._extensions.for_reply()
         with self._lock:
             stored = self.store.save(
                 replace(self._idle(document, revision), aside=()), keep_old=True
             )
-            extended = Extended(extensions.hooks(), extensions.folders)
             job = Continuing(self.store, load, extended, stored, order, self._choices.current)
             self._latest = {key: old for key, old in self._latest.items() if not old.done}
             self._latest[document] = job

@@ -12,11 +12,10 @@ from ..store.records import Chat, Receipt, StoredMessage
 from .answering import Answering
 from .archives import Archives
 from .briefing import Briefer
-from .extended import Extended
 from .extensions import ExtensionService
 from .load import Load
 from .loaded import LoadedModel
-from .writing import Draft, Writing
+from .writing import SoFar, Writing
 
 # In place of a message's id: the words that the model suggests to the user.
 SUGGESTION = 0
@@ -51,17 +50,16 @@ class Replies:
         is_new: bool = False,
     ) -> None:
         """Add to a stored reply, which may be empty."""
-        store, extensions = self._archives.of(chat.id).messages, self._extensions
-        extended = Extended(extensions.hooks(), extensions.folders)
+        store, extended = self._archives.of(chat.id).messages, self._extensions.for_reply()
         reply = replace(reply, receipt=Receipt(load.name))
         answering = Answering(self._briefer, store, extended, chat, reply, sampling, is_new=is_new)
 
-        def save(draft: Draft) -> None:
-            answering.save(draft)
-            if draft.done:
+        def save(so_far: SoFar) -> None:
+            answering.save(so_far)
+            if so_far.done:
                 del self._jobs[chat.id, reply.id]
 
-        begun = Draft(reply.text, reply.thought, reply.thought_seconds)
+        begun = SoFar(reply.text, reply.thought, reply.thought_seconds)
         self._start(chat.id, reply.id, Writing(load, answering.begin, save, begun))
 
     def suggest(self, load: Load, chat: Chat, parent: int | None, start: str) -> None:
@@ -72,7 +70,7 @@ class Replies:
             sampling, turn = self._briefer.sampling(chat), Turn(Role.USER, start)
             return model.submit(self._briefer.brief(model, chat, history, sampling, turn).prepare())
 
-        self._start(chat.id, SUGGESTION, Writing(load, begin, lambda _: None, Draft(start)))
+        self._start(chat.id, SUGGESTION, Writing(load, begin, lambda _: None, SoFar(start)))
 
     def discard(self, chat: str) -> None:
         for key, job in self.jobs(chat).items():
@@ -82,7 +80,7 @@ class Replies:
 
     def _start(self, chat: str, reply: int, writing: Writing) -> None:
         with self._lock:
-            if (other := self.job(chat, reply)) and not other.draft.done:
+            if (other := self.job(chat, reply)) and not other.so_far.done:
                 raise ConflictError("That is being written already.")
             self._jobs[chat, reply] = writing
         writing.start()

@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from ..callbacks import Stream
@@ -17,7 +17,7 @@ _SAVE_EVERY_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
-class Draft:
+class SoFar:
     """A reply so far. Once `done`, it has `finished`, or a `problem`, or was stopped unbegun."""
 
     text: str = ""
@@ -31,16 +31,16 @@ class Draft:
 
 
 class Writing:
-    """`begin` asks the model once it has loaded; `save` gets drafts, the last of them done."""
+    """`begin` asks the model once it has loaded. `save` gets the reply as it grows and ends."""
 
     def __init__(
         self,
         load: Load,
         begin: Callable[[LoadedModel], Stream],
-        save: Callable[[Draft], None],
-        draft: Draft = Draft(),
+        save: Callable[[SoFar], None],
+        so_far: SoFar = SoFar(),
     ) -> None:
-        self.draft = self._start = draft
+        self.so_far = self._start = so_far
         self._load = load
         self._begin = begin
         self._save = save
@@ -64,18 +64,18 @@ class Writing:
         try:
             while not self._load.outcome.done():
                 progress = replace(self._load.progress, label=f"Loading {self._load.name}")
-                self.draft = replace(self.draft, waiting=progress)
+                self.so_far = replace(self.so_far, waiting=progress)
                 if self._stopped.wait(0.05):
                     return
-            self.draft = replace(self.draft, waiting=None)
+            self.so_far = replace(self.so_far, waiting=None)
             self._follow(self._begin(self._load.outcome.result()))
         except InglenookError as error:
-            self.draft = replace(self.draft, problem=str(error))
+            self.so_far = replace(self.so_far, problem=str(error))
         except Exception as error:
             logging.exception("A reply failed")
-            self.draft = replace(self.draft, problem=f"Inglenook failed: {error!r}. Try again.")
+            self.so_far = replace(self.so_far, problem=f"Inglenook failed: {error!r}. Try again.")
         finally:
-            self._conclude(replace(self.draft, waiting=None, done=True))
+            self._conclude(replace(self.so_far, waiting=None, done=True))
 
     def _follow(self, stream: Stream) -> None:
         self._stream = stream
@@ -84,38 +84,49 @@ class Writing:
         due = 0.0
         with stream:
             for event in stream:
-                self.draft = self._with(event)
+                self.so_far = self._with(event)
                 # What has come is saved on time, even if nothing more comes for a while.
                 if isinstance(event, Text | Thought | Odds) and (
                     (left := due - time.monotonic()) <= 0 or not stream.wait(left)
                 ):
-                    self._save(self.draft)
+                    self._save(self.so_far)
                     due = time.monotonic() + _SAVE_EVERY_SECONDS
 
-    def _with(self, event: Event) -> Draft:
-        draft = replace(self.draft, waiting=None)
+    def _with(self, event: Event) -> SoFar:
+        so_far = replace(self.so_far, waiting=None)
         match event:
             case Reading(done, total):
-                return replace(draft, waiting=Progress("Reading the prompt", done / total))
+                return replace(so_far, waiting=Progress("Reading the prompt", done / total))
             case Thought(text):
                 now = time.monotonic()
-                self._thinking_since = self._thinking_since or now - draft.thought_seconds
+                self._thinking_since = self._thinking_since or now - so_far.thought_seconds
                 seconds = round(now - self._thinking_since, 1)
-                return replace(draft, thought=draft.thought + text, thought_seconds=seconds)
+                return replace(so_far, thought=so_far.thought + text, thought_seconds=seconds)
             case Text(text):
-                return replace(draft, text=draft.text + text)
+                return replace(so_far, text=so_far.text + text)
             case Rewritten(text):
-                return replace(draft, text=self._start.text + text)
+                return replace(so_far, text=self._start.text + text)
             case Odds():
-                return replace(draft, odds=(*draft.odds, event))
+                return replace(so_far, odds=(*so_far.odds, event))
             case Finished():
-                return replace(draft, finished=event)
-        return draft
+                return replace(so_far, finished=event)
+        return so_far
 
-    def _conclude(self, last: Draft) -> None:
-        """Save first, so that whoever sees a draft done finds it stored."""
+    def _conclude(self, last: SoFar) -> None:
+        """Save first, so that whoever sees it done finds it stored."""
         try:
             self._save(last)
         except InglenookError as error:
             last = replace(last, problem=str(error))
-        self.draft = last
+        except Exception as error:
+            logging.exception("A reply could not be saved")
+            last = replace(last, problem=f"Inglenook could not save this: {error!r}. Copy it.")
+        self.so_far = last
+
+
+def stop_all(jobs: Sequence[Writing]) -> None:
+    """They end as if Stop had been pressed."""
+    for job in jobs:
+        job.stop()
+    for job in jobs:
+        job.wait(timeout=0.5)

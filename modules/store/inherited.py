@@ -17,7 +17,7 @@ from .presets import Presets
 from .yaml_files import read_settings
 
 # Old versions saved every setting. These were their defaults, which nobody chose.
-_OLD_DEFAULTS = {"cache_type": ("fp16",), "parallel": (1,)}
+_OLD_DEFAULTS = (("cache_type", "fp16"), ("parallel", 1), ("n_gpu_layers", 0))
 _OLD_SWITCHES: Mapping[str, Mapping[str, Any]] = {
     "cache_8bit": {"cache_type": "q8_0"},
     "cache_4bit": {"cache_type": "q4_0"},
@@ -108,7 +108,7 @@ class InheritedOptions:
         for pattern, settings in entries.items():
             where = f"{path.name}, {pattern}"
             if isinstance(settings, dict):
-                options = translated_options({str(key).lower(): v for key, v in settings.items()})
+                options = translated_options(_chosen(settings))
                 self._entries[pattern] = _usable(LoadOptions(), options, where, self.remarks)
             else:
                 self.remarks.append(f"{where}: its settings should be indented under it.")
@@ -138,8 +138,6 @@ def translated_options(old: Mapping[str, Any]) -> dict[str, Any]:
         for flag in flags_for(LoadOptions, name)
     }
     options = {names[key]: value for key, value in old.items() if key in names}
-    if old.get("n_gpu_layers") == 0:  # Unlike the newer gpu_layers, whose default is automatic.
-        options["n_gpu_layers"] = old.get("gpu_layers")
     for switch, meaning in _OLD_SWITCHES.items():
         if _is_on(old.get(switch)):
             options |= meaning
@@ -151,11 +149,12 @@ def translated_options(old: Mapping[str, Any]) -> dict[str, Any]:
         options["gpu_memory"] = [f"{size}MiB" for size in sliders]
     if sliders:
         options["cpu_memory"] = f"{old.get('cpu_memory') or 0}MiB"
-    return {
-        name: value
-        for name, value in options.items()
-        if value not in (None, "", "None", *_OLD_DEFAULTS.get(name, ()))
-    }
+    return {name: value for name, value in options.items() if value not in (None, "", "None")}
+
+
+def _chosen(saved: Mapping[Any, Any]) -> dict[str, Any]:
+    settings = {str(key).lower(): value for key, value in saved.items()}
+    return {key: value for key, value in settings.items() if (key, value) not in _OLD_DEFAULTS}
 
 
 def _usable(

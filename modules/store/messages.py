@@ -70,7 +70,7 @@ class MessageStore:
             if message not in tree.path(read_chat(db, chat).head):
                 db.execute("UPDATE chats SET head = ? WHERE id = ?", (tree.tip(message), chat))
 
-    def save_reply(self, reply: StoredMessage) -> None:
+    def update(self, reply: StoredMessage) -> None:
         with self._database.transaction() as db:
             update_reply(db, reply)
 
@@ -101,7 +101,7 @@ class MessageStore:
 
     def erase_deleted(self, before: float) -> None:
         """The rows stay, empty, since later messages hang from them. Later prompts go too."""
-        with self._database.transaction() as db:
+        with self._database.erasure() as db:
             old = "SELECT id FROM messages WHERE deleted BETWEEN 2 AND ?"
             firsts = f"SELECT chat, min(id) FROM messages WHERE id IN ({old}) GROUP BY chat"
             for chat, first in db.execute(firsts, (before,)).fetchall():

@@ -1,6 +1,7 @@
 """Small choices that outlast a restart, by name."""
 
 import json
+import threading
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,6 +11,7 @@ from .database import Database
 class PreferenceStore:
     def __init__(self, database: Database) -> None:
         self._database = database
+        self._updating = threading.Lock()
 
     def get(self, name: str, default: Any) -> Any:
         with self._database.transaction() as db:
@@ -22,7 +24,8 @@ class PreferenceStore:
 
     def update(self, name: str, values: Mapping[str, Any]) -> None:
         """Change some of the keys of a mapping."""
-        self.set(name, {**self.get(name, {}), **values})
+        with self._updating:
+            self.set(name, {**self.get(name, {}), **values})
 
     def starting_with(self, prefix: str) -> dict[str, Any]:
         """By the rest of their names."""

@@ -11,7 +11,7 @@ from ..services.characters import CharacterService
 from ..store.characters import Face
 from ..store.formats.cards import CardFormat, write_card
 from .fields import read
-from .transfers import download, received, stored_file
+from .transfers import download, stored_file
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ def character_routes(characters: CharacterService) -> APIRouter:
 
     @routes.post("/characters/{character}/picture")
     async def set_picture(character: str, name: str, request: Request) -> None:
-        data = await received(request, name)
+        data = await request.body()
         await run_in_threadpool(characters.set_picture, character, data, name)
 
     @routes.get("/characters/{character}/as/{form}")

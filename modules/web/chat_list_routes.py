@@ -8,8 +8,8 @@ from fastapi.concurrency import run_in_threadpool
 
 from ..services.app import Services
 from ..store.chats import PAGE, Hit, Summary
-from ..store.formats.recognising import LARGEST_FILE, recognise
-from .transfers import download, received
+from ..store.formats.recognising import recognise
+from .transfers import download
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ def chat_list_routes(services: Services) -> APIRouter:
 
     @routes.post("/import")
     async def take_in(name: str, request: Request) -> Imported:
-        items = recognise(await received(request, name, LARGEST_FILE), PurePath(name))
+        items = recognise(await request.body(), PurePath(name))
         report = await run_in_threadpool(services.moving.take_in, items)
         return Imported(report.summary(), report.problems, report.remarks)
 

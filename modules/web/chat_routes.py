@@ -10,11 +10,11 @@ from ..core.messages import Role
 from ..services.app import Services
 from ..services.composing import Outlook
 from ..services.replies import SUGGESTION
-from ..services.writing import Draft
+from ..services.writing import SoFar
 from ..store.records import Attachment, StoredMessage
 from .live import follow
 from .markdown import GrowingMarkdown, make_parser, render_extended
-from .transfers import received, stored_file
+from .transfers import stored_file
 
 
 @dataclass(frozen=True)
@@ -132,24 +132,24 @@ def chat_routes(services: Services) -> APIRouter:
     def live(chat: str, reply: int) -> Response:
         growing, thought = GrowingMarkdown(markdown), 0
 
-        def news(draft: Draft) -> dict[str, object]:
+        def news(so_far: SoFar) -> dict[str, object]:
             nonlocal thought
             if reply == SUGGESTION:
-                return {"text": draft.text}
-            settled, still_open = growing.update(draft.text)
-            more, thought = draft.thought[thought:], len(draft.thought)
+                return {"text": so_far.text}
+            settled, still_open = growing.update(so_far.text)
+            more, thought = so_far.thought[thought:], len(so_far.thought)
             return {
                 "settled": settled,
                 "open": still_open,
                 "thought": more,
-                "seconds": draft.thought_seconds,
+                "seconds": so_far.thought_seconds,
             }
 
         return follow([replies.job(chat, reply)], news)
 
     @routes.post("/files")
     async def attach(name: str, request: Request, chat: str | None = None) -> Attachment:
-        data = await received(request, name)
+        data = await request.body()
         return await run_in_threadpool(chatting.composing.attach, chat, data, name)
 
     @routes.get("/files/{digest}")

@@ -57,20 +57,14 @@ def chat_setup_routes(services: Services) -> APIRouter:
 
     @routes.patch("/chats/{chat}/setup")
     def change(chat: str, change: Change) -> None:
-        own = dict(chats.get(chat).setup.sampling)
-        if change.name == "preset":
-            own = presets.read(str(change.value)).values() if change.value else {}
-            base = services.choices.current
-            own = {name: value for name, value in own.items() if value != getattr(base, name)}
-        elif change.name not in Sampling.model_fields:
-            chats.set_up(chat, {change.name: read_typed(ChatSetup, change.name, change.value)})
-            return
-        elif change.value in (None, ""):
-            own.pop(change.name, None)
+        name, value = change.name, change.value
+        if name == "preset":
+            chats.use_preset(chat, str(value or ""))
+        elif name in Sampling.model_fields:
+            typed = None if value in (None, "") else read_typed(Sampling, name, value)
+            chats.override(chat, name, typed)
         else:
-            typed = {change.name: read_typed(Sampling, change.name, change.value)}
-            own |= Sampling().changed(typed).model_dump(include={change.name})
-        chats.set_up(chat, {"sampling": own})
+            chats.set_up(chat, {name: read_typed(ChatSetup, name, value)})
 
     @routes.post("/chats/{chat}/usual")
     def make_usual(chat: str) -> None:

@@ -10,7 +10,6 @@ from ..plugins.hooks import of_type
 from ..plugins.loading import blurb
 from ..services.extensions import ExtensionService
 from .fields import Change, Field, describe, read
-from .transfers import received
 
 
 @dataclass(frozen=True)
@@ -44,7 +43,7 @@ def extension_routes(extensions: ExtensionService, with_ui: set[str]) -> APIRout
         if not (extension := extensions.running.get(name)):
             return Listed(name, False, extensions.problems.get(name), about, [], "", "", False)
         hooks, assets = extensions.hooks(), {"css": "", "js": ""}
-        for kind in filter(extension.has, assets):
+        for kind in filter(extension.implements, assets):
             with hooks.guarded(name, kind):
                 assets[kind] = of_type(str)(getattr(extension, kind)())
         fields = [
@@ -52,7 +51,7 @@ def extension_routes(extensions: ExtensionService, with_ui: set[str]) -> APIRout
         ]
         problem, is_late = (
             extensions.problems.get(name),
-            extension.has("ui") and name not in with_ui,
+            extension.implements("ui") and name not in with_ui,
         )
         return Listed(name, True, problem, about, fields, assets["css"], assets["js"], is_late)
 
@@ -71,7 +70,7 @@ def extension_routes(extensions: ExtensionService, with_ui: set[str]) -> APIRout
 
     @routes.post("/{extension}")
     async def receive(extension: str, request: Request) -> str:
-        data = await received(request, "What was sent")
+        data = await request.body()
         return await run_in_threadpool(extensions.receive, extension, data)
 
     return routes

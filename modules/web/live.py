@@ -7,7 +7,7 @@ from dataclasses import asdict
 
 from fastapi.responses import StreamingResponse
 
-from ..services.writing import Draft, Writing
+from ..services.writing import SoFar, Writing
 
 # Twenty updates a second look fluid, and cost the page half of what one for each token does.
 _PAUSE_SECONDS = 0.05
@@ -16,16 +16,16 @@ _PAUSE_SECONDS = 0.05
 def follow(
     writings: Sequence[Writing | None], news: Callable[..., Mapping[str, object]]
 ) -> StreamingResponse:
-    """Server-sent events. `news` turns each one's draft into what this tab has not yet seen."""
+    """Server-sent events. `news` turns each one so far into what this tab has not yet seen."""
 
     async def events() -> AsyncIterator[str]:
         sent = None
         while True:
-            drafts = [each.draft if each else Draft(done=True) for each in writings]
-            if drafts != sent:
-                sent = drafts
-                yield f"data: {json.dumps({**news(*drafts), **_state(drafts)})}\n\n"
-            if all(draft.done for draft in drafts):
+            replies = [each.so_far if each else SoFar(done=True) for each in writings]
+            if replies != sent:
+                sent = replies
+                yield f"data: {json.dumps({**news(*replies), **_state(replies)})}\n\n"
+            if all(so_far.done for so_far in replies):
                 return
             await asyncio.sleep(_PAUSE_SECONDS)
 
@@ -34,11 +34,11 @@ def follow(
     )
 
 
-def _state(drafts: Sequence[Draft]) -> dict[str, object]:
-    first = drafts[0]
+def _state(replies: Sequence[SoFar]) -> dict[str, object]:
+    first = replies[0]
     return {
         "waiting": first.waiting and asdict(first.waiting),
-        "problem": next(filter(None, (draft.problem for draft in drafts)), None),
+        "problem": next(filter(None, (so_far.problem for so_far in replies)), None),
         "reason": first.finished and first.finished.reason,
-        "done": all(draft.done for draft in drafts),
+        "done": all(so_far.done for so_far in replies),
     }

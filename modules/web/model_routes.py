@@ -66,11 +66,11 @@ def model_routes(services: Services) -> APIRouter:
 
     @routes.post("/load")
     def load(switch: Switch) -> None:
-        services.switch(switch.name, afresh=switch.afresh, replies=switch.replies)
+        services.switching.for_page(switch.name, afresh=switch.afresh, replies=switch.replies)
 
     @routes.post("/unload")
     def unload() -> None:
-        services.unload()
+        services.switching.unload()
 
     @routes.post("/jobs/dismiss")
     def dismiss(job: Named) -> None:

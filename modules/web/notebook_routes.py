@@ -10,13 +10,13 @@ from ..core.documents import DocumentSetup
 from ..core.errors import InputError
 from ..services.continuing import Order
 from ..services.notebook import Edit, NotebookService, View
-from ..services.writing import Draft
+from ..services.writing import SoFar
 from ..store.formats.texts import read_text
 from ..store.notebook import Document
 from .fields import Change, Field, describe
 from .fields import read as read_typed
 from .live import follow
-from .transfers import download, received
+from .transfers import download
 
 _MOST_WAYS = 3
 
@@ -43,7 +43,7 @@ def notebook_routes(notebook: NotebookService) -> APIRouter:
 
     @routes.post("/import")
     async def take_in(name: str, request: Request) -> str:
-        whole = read_text(await received(request, name), name)
+        whole = read_text(await request.body(), name)
         return await run_in_threadpool(notebook.take_in, whole)
 
     @routes.get("/{document}")
@@ -90,9 +90,9 @@ def notebook_routes(notebook: NotebookService) -> APIRouter:
     def live(document: str) -> Response:
         job, sent = notebook.job(document), [0] * _MOST_WAYS
 
-        def news(*drafts: Draft) -> dict[str, list[str]]:
-            added = [draft.text[length:] for draft, length in zip(drafts, sent, strict=False)]
-            sent[:] = (len(draft.text) for draft in drafts)
+        def news(*replies: SoFar) -> dict[str, list[str]]:
+            added = [so_far.text[length:] for so_far, length in zip(replies, sent, strict=False)]
+            sent[:] = (len(so_far.text) for so_far in replies)
             return {"added": added}
 
         return follow(job.writings if job else [None], news)

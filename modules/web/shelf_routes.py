@@ -73,7 +73,7 @@ def shelf_routes(services: Services) -> APIRouter:
 
     @routes.post("/shelf/delete")
     def delete(model: Named) -> None:
-        services.delete(model.name)
+        services.switching.delete(model.name)
 
     @routes.post("/shelf/convert")
     def convert(wanted: Converting) -> None:

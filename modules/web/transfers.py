@@ -3,22 +3,8 @@
 from collections.abc import Iterable
 from urllib.parse import quote
 
-from fastapi import Request, Response
+from fastapi import Response
 from fastapi.responses import StreamingResponse
-
-from ..core.errors import InputError
-from ..core.progress import format_bytes
-
-LARGEST_ATTACHMENT = 100 * 10**6
-
-
-async def received(request: Request, name: str, limit: int = LARGEST_ATTACHMENT) -> bytes:
-    data = bytearray()
-    async for part in request.stream():
-        data += part
-        if len(data) > limit:
-            raise InputError(f"{name} is larger than {format_bytes(limit)}.")
-    return bytes(data)
 
 
 def download(name: str, parts: Iterable[bytes]) -> Response:

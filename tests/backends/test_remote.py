@@ -27,7 +27,7 @@ from tests.services.test_extensions import generate
 @contextmanager
 def fronting(url, folder, key=""):
     with closing(Services(Paths.locate(folder), Flags(remote=(url, key)))) as services:
-        services.load("remote").outcome.result()
+        services.switching.load("remote").outcome.result()
         yield services
 
 

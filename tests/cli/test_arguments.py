@@ -90,6 +90,7 @@ def test_a_prompt_may_start_with_a_dash(read):
         ("run —cpuu Hi", "Did you mean --cpu?"),
         ("--zzz", "There is no flag --zzz."),
         ("--repair", "start script"),
+        ("--trust", "Did you mean --trust-remote-code?"),
         ("--gpu-memory lots", "should be a valid number"),
     ],
 )

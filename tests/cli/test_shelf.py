@@ -70,3 +70,12 @@ def test_a_download_that_is_killed_halfway_resumes_and_verifies(tmp_path):
     assert hub.downloads == [("m-Q8_0.gguf", 0), ("m-Q8_0.gguf", arrived)]
     assert [path.read_bytes() for path in (tmp_path / "models").iterdir()] == [MODEL]
     assert done.stdout == f"{tmp_path}/models/m-Q8_0.gguf\n"
+
+
+def test_a_saved_model_folder_takes_downloads_and_a_flag_wins_over_it(tmp_path):
+    (tmp_path / "CMD_FLAGS.txt").write_text(f"--model-dir '{tmp_path}/saved'")
+    with Hub({"org/m": {"m-Q8_0.gguf": MODEL}}) as hub:
+        for folder, flags in (("saved", ()), ("typed", ("--model-dir", tmp_path / "typed"))):
+            words = "download", "org/m", "--user-data-dir", tmp_path, *flags
+            done = inglenook(*words, env={"HF_ENDPOINT": hub.endpoint})
+            assert done.stdout == f"{tmp_path}/{folder}/m-Q8_0.gguf\n"

@@ -126,6 +126,22 @@ def test_dropped_turns_are_shifted_out_and_only_for_those_who_allow_it():
         assert fresh.run(later, **shifting | other).end.cached_tokens <= len("RULES<turn ")
 
 
+def test_one_word_edited_in_a_full_window_gives_what_a_fresh_load_does():
+    text, used = "".join(f"<turn {n}>" for n in range(10, 36)), Rig(backend(window=256))
+    shifting = {
+        "context_shift": True,
+        "was_cut": True,
+        "owner": "A",
+        "max_new_tokens": 40,
+        "seed": 1,
+    }
+    used.run(text, **shifting)
+    edited = text.replace("turn 22", "word 22")
+    assert (
+        used.run(edited, **shifting).text == Rig(backend(window=256)).run(edited, **shifting).text
+    )
+
+
 def test_a_reply_that_keeps_shifting_lets_others_in_and_is_not_read_again():
     rig = Rig(backend(window=256))
     long = rig.ask("x" * 250, context_shift=True, max_new_tokens=1000, owner="long")

@@ -11,6 +11,7 @@ from modules.core.paths import cache_dir
 from modules.core.progress import ignore_progress
 from modules.library.gguf import read_header
 from modules.library.gguf_types import BLOCKS, FILE_TYPES
+from modules.library.inspection import inspect_model
 from modules.library.llama_source import fetch_source
 from tests.library.files import gguf, start, text, write
 
@@ -96,3 +97,13 @@ def test_the_type_tables_match_llama_cpp():
     blocks, types = json.loads(subprocess.check_output([sys.executable, "-c", script], cwd=package))
     assert {number: tuple(block) for number, *block in blocks} == BLOCKS
     assert dict(types) == FILE_TYPES
+
+
+@pytest.mark.parametrize(
+    ("family", "reaches"),
+    [("olmo2", [9, 9, 9, 0]), ("laguna", [0, 9, 9, 9]), ("llama4", [8192] * 3 + [0])],
+)
+def test_which_layers_slide_is_as_llama_cpp_has_it(tmp_path, family, reaches):
+    values = {f"{family}.block_count": 4, f"{family}.attention.sliding_window": 9}
+    (path := tmp_path / "m.gguf").write_bytes(gguf({"general.architecture": family, **values}))
+    assert [layer.reach for layer in inspect_model(path, "m").shape.layers] == reaches

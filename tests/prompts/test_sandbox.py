@@ -14,6 +14,7 @@ from modules.prompts.sandbox import SandboxedTemplate
         ("{% for n in items %}{{ loop.length }}{{ loop.last }}{% endfor %}", "2False2True"),
         ('{{ strftime_now("%H:%M:%S") }}', "00:00:00"),
         ('{{ "a" ~ 2 * 3 ~ 2 ** 3 ~ "b" * 2 }}', "a68bb"),
+        ('{{ (10**12) | tojson }} {{ (10**12) | string | map("int") | sum }}', "1000000000000 1"),
     ],
 )
 def test_the_dialect_of_transformers(source, expected):
@@ -32,6 +33,8 @@ DOUBLING = (
         ("{{ items.append(3) }}", "unsafe"),
         ("{% include 'file' %}", "no loader"),
         ("{{ 'x' * 10**10 }}", "too much"),
+        ("{% set x = 'x' | center(10**10) %}", "too much"),
+        ("{% set x = 'x'.zfill(10**10) %}", "too much"),
         ("{{ 9 ** (9 ** 9) }}", "too much"),
         (DOUBLING % "n.s ~ n.s", "too much"),
         (DOUBLING % "n.s + n.s", "too much"),

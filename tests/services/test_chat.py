@@ -65,7 +65,7 @@ def test_a_reply_that_cannot_be_saved_is_still_shown(services, load_scripted, mo
         raise StoreError("The disk is full.")
 
     load_scripted("Hello")
-    monkeypatch.setattr(services.archives.saved.messages, "save_reply", full)
+    monkeypatch.setattr(services.archives.saved.messages, "update", full)
     chat, _ = services.chat.send(None, None, "Hi")
     shown = finished(services, chat)
     assert (shown.text[0], shown.receipt.problem) == ("H", "The disk is full.")

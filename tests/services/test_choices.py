@@ -26,3 +26,11 @@ def test_a_preset_sets_the_style_and_leaves_the_task(database, tmp_path):
     assert choices.current.stop == ("END",)
     choices.change({"top_p": 0.5})
     assert choices.matching_preset() is None
+
+
+def test_a_flags_constraint_takes_the_place_of_a_saved_one(database, tmp_path):
+    start(database, tmp_path).change({"json_schema": '{"type": "object"}'})
+    choices = start(database, tmp_path, regex="a+")
+    assert (choices.current.regex, choices.current.json_schema) == ("a+", "")
+    choices.change({"regex": "b+"})
+    assert start(database, tmp_path).current == choices.current

@@ -8,6 +8,7 @@ import pytest
 
 from modules.core.load_options import LoadOptions
 from modules.core.paths import Paths
+from modules.plugins.loading import forget_script
 from modules.services.app import Flags, Services
 from modules.services.continuing import Order
 from modules.services.notebook import Edit
@@ -57,7 +58,7 @@ def output_modifier(string):
 
 
 def install(folder, name, source):
-    (folder / "extensions" / name).mkdir(parents=True)
+    (folder / "extensions" / name).mkdir(parents=True, exist_ok=True)
     (folder / "extensions" / name / "script.py").write_text(textwrap.dedent(source))
 
 
@@ -189,7 +190,7 @@ def test_hooks_that_take_tensors_run_beside_a_real_model(real_services, tmp_path
     install(tmp_path, "tensors", source)
     real_services.extensions.switch("tensors", True)
     real_services.choices.change({"max_new_tokens": 2})
-    real_services.load(str(real_models.folder(real_models.BASE)))
+    real_services.switching.load(str(real_models.folder(real_models.BASE)))
     assert generate(real_services, "A") == "A fish fish"
 
 
@@ -235,3 +236,43 @@ def test_documents_are_found_by_meaning_and_by_word_and_cited(
     assert "[1] parts.txt" in ask(services, "zx81q")[1].as_shown
     (library / "parts.txt").unlink()
     assert "parts.txt" not in ask(services, "zx81q")[1].as_shown
+
+
+NATIVE = """
+from modules.plugins.interface import Extension, Settings
+
+class Options(Settings):
+    {option}: int = 1
+
+class Mine(Extension):
+    options = Options()
+
+    def reply(self, prompt, state):
+        return {reply}
+
+    def teardown(self):
+        self.app.folder.mkdir(parents=True, exist_ok=True)
+"""
+
+
+def test_one_that_declines_leaves_the_reply_to_the_next(services, load_scripted, turn_on, tmp_path):
+    load_scripted()
+    turn_on("first", NATIVE.format(option="a", reply="None"))
+    turn_on("second", NATIVE.format(option="a", reply='iter(["Half an emoji: \\ud83d"])'))
+    assert ask(services, "Hi")[1].text.startswith("Half an emoji: ")
+    services.extensions.switch("first", False)
+    assert [path.name for path in (tmp_path / "extension-data").iterdir()] == ["first"]
+
+
+def test_what_is_saved_survives_a_renamed_option_and_ignores_a_flag(tmp_path):
+    def start(option, *flagged):
+        for name in "ab":
+            install(tmp_path, name, NATIVE.format(option=option, reply="None"))
+            forget_script(tmp_path / "extensions" / name)
+        return closing(Services(Paths.locate(tmp_path), Flags(extensions=flagged)))
+
+    with start("old", "b") as services:
+        services.extensions.switch("a", True)
+        services.extensions.change("a", {"old": 2})
+    with start("renamed") as services:
+        assert {n: e.options.renamed for n, e in services.extensions.running.items()} == {"a": 1}

@@ -86,15 +86,15 @@ def test_an_idle_model_is_freed_and_the_next_message_loads_it(services, load_scr
 def test_the_last_model_loads_again_unless_it_was_unloaded(tmp_path):
     def restart(then):
         with closing(Services(Paths.locate(tmp_path))) as services:
-            services.load_last()
+            services.switching.load_last()
             name = services.models.status().name
             then(services)
             return name
 
     def load(services):
-        services.load(str(tiny_models.gguf("grouped"))).outcome.result()
+        services.switching.load(str(tiny_models.gguf("grouped"))).outcome.result()
 
-    assert [restart(load), restart(Services.unload), restart(id)] == [
+    assert [restart(load), restart(lambda it: it.switching.unload()), restart(id)] == [
         None,
         "tiny-grouped.gguf",
         None,

@@ -5,7 +5,10 @@ import re
 from playwright.sync_api import expect
 
 from modules.callbacks import Stream
+from modules.core.errors import StoreError
 from modules.core.events import Finished
+from modules.core.messages import Role
+from modules.store.records import StoredMessage
 from tests.running import wait_until
 from tests.web.steps import box, choose, finished, press, reply, send
 
@@ -101,3 +104,48 @@ def test_a_pause_in_typing_reads_the_prompt_ahead(visit, scripted_url, load_scri
     expect(reply(page)).to_contain_text("tok/s")
     (answer,) = [end for end in ends if end.tokens]
     assert answer.cached_tokens == answer.prompt_tokens - 1
+
+
+def test_a_failed_read_a_full_disk_and_a_stale_tab_cost_no_word(
+    visit, scripted_url, load_scripted, services, monkeypatch
+):
+    def full(*_):
+        raise StoreError("The disk is full.")
+
+    load_scripted("Fine.")
+    send(page := visit(scripted_url), "First")
+    finished(page, 1)
+    stale = visit(page.url)
+    finished(stale, 1)
+
+    page.route("**/ui/chats/*?count=*", lambda route: route.abort())
+    page.reload()
+    expect(page.get_by_role("alert")).to_contain_text("not running")
+    page.unroute_all()
+    page.reload()
+    finished(page, 1)
+    with monkeypatch.context() as disk:
+        disk.setattr(services.archives.saved.messages, "append", full)
+        send(page, "Second")
+        expect(page.get_by_role("alert")).to_contain_text("The disk is full.")
+    expect(box(page)).to_have_value("Second")
+    box(page).press("Enter")
+    finished(page, 2)
+
+    send(stale, "Third")
+    expect(stale.locator(".user .count")).to_have_text("2/2")
+    press(stale, "Previous version")
+    expect(stale.locator(".user .body")).to_have_text(["First", "Second"])
+
+
+def test_a_long_chat_sends_and_draws_only_its_end(visit, scripted_url, load_scripted, services):
+    load_scripted("Fine.")
+    chat = services.chats.new()
+    said = [StoredMessage(role, "Words") for role in (Role.USER, Role.ASSISTANT) * 500]
+    services.archives.saved.messages.append(chat, None, said)
+    page = visit(f"{scripted_url}/?chat={chat}")
+    finished(page, 15)
+    with page.expect_request("**/ui/send") as sent:
+        send(page, "More")
+    expect(finished(page, 16)).to_contain_text("Fine.")
+    assert "Words" not in sent.value.post_data

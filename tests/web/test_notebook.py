@@ -81,7 +81,7 @@ def test_branching_from_a_token_and_three_ways_on(visit, scripted_url, load_scri
     letter = other.inner_text()[0]
     other.click()
     written(page, f"{first[:7]}{letter}[a-z]{{11}}")
-    end = services.notebook.writings()[0].draft.finished
+    end = services.notebook.writings()[0].so_far.finished
     assert end.cached_tokens == end.prompt_tokens - 1
     expect(tokens).to_have_count(16)
     open_token(4).get_by_role("button", name=first[7:]).click()

@@ -178,6 +178,7 @@ class ChatTab {
     if (!becameReady) return;
     if (document.activeElement === document.body) this.composer.focus();
     this.drafting.lookAhead();
-    this.reported(() => this.settings.refresh())();
+    // Not `reported`, which would clear a failure that the user has yet to read.
+    this.settings.refresh().catch(() => null);
   }
 }

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from ..core.errors import InglenookError
 from ..core.events import Event
-from .blocks import Block, BlocksShape
+from .blocks import Block, BlocksForm
 from .errors import Json, anthropic_error
 
 
-class MessageShape(BlocksShape):
+class MessageForm(BlocksForm):
     def __init__(self, model: str, prompt_tokens: int, stops: Sequence[str]) -> None:
         super().__init__()
         self._head = {
@@ -70,7 +70,7 @@ class MessageShape(BlocksShape):
         }
 
 
-class SilentShape(MessageShape):
+class SilentForm(MessageForm):
     """For a limit of no tokens, as the engine cannot but draw one."""
 
     def blocks(self) -> list[Block]:

@@ -7,12 +7,12 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator
 
 from ..core.errors import InglenookError
-from .blocks import Block, BlocksShape
+from .blocks import Block, BlocksForm
 from .errors import Json
 from .sending import Gathered
 
 
-class ResponseShape(BlocksShape):
+class ResponseForm(BlocksForm):
     """`echoed` has the fields that repeat the request."""
 
     def __init__(self, echoed: Json, on_whole: Callable[[str, Gathered], None]) -> None:
