@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import signal
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -19,7 +20,7 @@ from .servers import Running, free_port, serving
 def scripted_services(data: Path) -> Iterator[Services]:
     scripted = importlib.import_module("tests.scripted")
     with contextlib.closing(Services(Paths.locate(data), loaders=[scripted.LOADER])) as services:
-        file = scripted.model_file(data, window=4096)
+        file = scripted.model_file(data, window=4096, sees=True)
         services.models.load(file, LoadOptions()).outcome.result()
         yield services
 
@@ -29,7 +30,12 @@ def scripted_server(data: Path) -> contextlib.AbstractContextManager[Running]:
     return serving([sys.executable, "-m", __name__, str(data), str(port)], port)
 
 
+def serve_scripted(data: Path, port: int) -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with contextlib.suppress(KeyboardInterrupt), scripted_services(data) as services:
+        app = serve.build_app(services, Sampling())
+        serve.Server(app, lambda: None, services.stop_work).run([serve.listen(port)])
+
+
 if __name__ == "__main__":
-    with scripted_services(Path(sys.argv[1])) as running:
-        app = serve.build_app(running, Sampling())
-        serve.Server(app, print, running.stop_work).run([serve.listen(int(sys.argv[2]))])
+    serve_scripted(Path(sys.argv[1]), int(sys.argv[2]))

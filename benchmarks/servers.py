@@ -96,7 +96,7 @@ def serving(
     quiet = subprocess.DEVNULL
     with subprocess.Popen(command, stdout=quiet, stderr=quiet, env=env) as process:
         try:
-            while not _answers(port):
+            while not answers(port):
                 if process.poll() is not None:
                     raise RuntimeError(f"This ended before it served: {' '.join(command)}")
                 time.sleep(0.1)
@@ -105,9 +105,9 @@ def serving(
             process.terminate()
 
 
-def _answers(port: int) -> bool:
+def answers(port: int, path: str = "/v1/models") -> bool:
     try:
-        with urllib.request.urlopen(f"http://127.0.0.1:{port}/v1/models", timeout=5):
+        with urllib.request.urlopen(f"http://127.0.0.1:{port}{path}", timeout=5):
             return True
     except OSError:
         return False

@@ -1,0 +1,97 @@
+"""Each stated limit at its edge and just past it, with the server's memory capped. Linux only."""
+
+import base64
+import io
+import json
+import sys
+import time
+import zipfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import httpx2
+import psutil
+from PIL import Image
+
+from .client import user
+from .scripted import scripted_server
+
+_CAP_BYTES, _CAP_SECONDS = 2 * 10**9, 60
+_CHAT = "/v1/chat/completions"
+
+
+def asking(**fields: object) -> bytes:
+    body = {"messages": [user("Hi")], "max_tokens": 1, "context_shift": True, **fields}
+    return json.dumps(body).encode()
+
+
+def picture(pixels: int) -> bytes:
+    Image.new("1", (10_000, -(-pixels // 10_000))).save(file := io.BytesIO(), "PNG")
+    url = f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"
+    parts = [{"type": "image_url", "image_url": {"url": url}}]
+    return asking(messages=[{"role": "user", "content": parts}])
+
+
+def docx(unpacked: int) -> bytes:
+    with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("word/document.xml", b"<a/>".ljust(unpacked))
+    return file.getvalue()
+
+
+def nested(levels: int) -> bytes:
+    return asking(unknown=json.loads("[" * (levels - 1) + "0" + "]" * (levels - 1)))
+
+
+def tools(count: int) -> bytes:
+    listed = [{"type": "function", "function": {"name": f"t{n}"}} for n in range(count)]
+    return asking(tools=listed, tool_choice="none")
+
+
+def template(source: str) -> bytes:
+    return asking(instruction_template_str=source + "{{ messages }}")
+
+
+def limits() -> Iterator[tuple[str, int, str, Callable[[int], bytes]]]:
+    """What is limited, to how much, on which route, and a body that has so much of it."""
+    yield "bytes in a body", 10**8, _CHAT, lambda n: asking().ljust(n)
+    yield "levels of JSON", 200, _CHAT, nested
+    yield "messages", 20_000, _CHAT, lambda n: asking(messages=[user("a")] * n)
+    yield "tools", 512, _CHAT, tools
+    yield "choices", 16, _CHAT, lambda n: asking(n=n)
+    yield "top_logprobs", 100, _CHAT, lambda n: asking(logprobs=True, top_logprobs=n)
+    yield "pixels", 130_000_000, _CHAT, picture
+    yield "characters in a banned phrase", 200, _CHAT, lambda n: asking(banned_strings=["a" * n])
+    grammar = 'root ::= "a"'
+    yield "characters in a grammar", 10**6, _CHAT, lambda n: asking(grammar_string=grammar.ljust(n))
+    building = "{%% set x = 'a' * %d %%}"
+    yield "characters that a template builds", 32 * 10**6, _CHAT, lambda n: template(building % n)
+    yield "characters in a document", 8 * 10**6, "/ui/files?name=a.txt", lambda n: b"a" * n
+    yield "bytes in a DOCX, unpacked", 2 * 10**8, "/ui/files?name=a.docx", docx
+    yield "bytes in an attachment", 10**8, "/ui/files?name=a.txt", lambda n: b"a" * n
+
+
+def main() -> None:
+    with TemporaryDirectory() as data, scripted_server(Path(data)) as server:
+        url, process = f"http://127.0.0.1:{server.port}", psutil.Process(server.pid)
+        cap = process.memory_info().data + _CAP_BYTES
+        process.rlimit(psutil.RLIMIT_DATA, (cap, cap))
+
+        def send(title: str, route: str, body: bytes) -> int:
+            start = time.perf_counter()
+            answer = httpx2.post(url + route, content=body, timeout=_CAP_SECONDS)
+            said = "" if answer.is_success else answer.text[:150]
+            print(f"{title}: {answer.status_code} in {time.perf_counter() - start:.2f} s {said}")
+            return answer.status_code
+
+        failed = []
+        for name, most, route, body in limits():
+            at, past = (send(f"{n:,} {name}", route, body(n)) for n in (most, most + 1))
+            failed += [name] * (at >= 500 or not 400 <= past < 500)
+        endless = "{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}"
+        failed += ["time"] * (send("A template that never ends", _CHAT, template(endless)) != 400)
+    sys.exit(f"Not held: {', '.join(failed)}" if failed else None)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,86 @@
+"""Each job at its usual size and at ten times that: how its time and its memory grow."""
+
+import importlib
+import os
+import tracemalloc
+from collections import deque
+from collections.abc import Callable, Iterator
+from pathlib import Path, PurePath
+from tempfile import TemporaryDirectory
+
+from modules.services.app import Services
+from modules.services.listing import rows
+from modules.store.formats.recognising import recognise
+
+from .chats import export, timed
+from .notebook import document
+from .scripted import scripted_services
+
+Jobs = Iterator[tuple[str, Callable[[], object]]]
+
+
+def chats(services: Services, count: int) -> Jobs:
+    data, store = export(*[20] * count), services.archives.saved.chats
+    yield "import", lambda: services.moving.take_in(recognise(data, PurePath("chats.json")))
+    yield "list", store.summaries
+    yield "search", lambda: store.search("print")
+    yield "export", lambda: deque(services.moving.everything(), maxlen=0)
+
+
+def messages(services: Services, count: int) -> Jobs:
+    data = export(count)
+    yield "import", lambda: services.moving.take_in(recognise(data, PurePath("chats.json")))
+    chat = services.chats.get(services.archives.saved.chats.ids()[0])
+    yield "open", lambda: services.chat.read(chat.id, 30)
+    yield "prompt", lambda: services.chat.composing.look_ahead(chat, chat.head, "Hello", ())
+    yield "fork", lambda: services.chats.fork(chat.id, chat.head or 0)
+
+
+def models(services: Services, count: int) -> Jobs:
+    files = importlib.import_module("tests.library.files")
+    files.write(services.paths.models, {f"{n}.gguf": files.gguf() for n in range(count)})
+    yield "list", lambda: rows(services.models)
+
+
+def words(services: Services, count: int) -> Jobs:
+    whole, notebook = document(count), services.notebook
+    yield "save", lambda: notebook.store.add(whole)
+    yield "open", lambda: notebook.read(whole.document.id)
+    yield "prompt", lambda: notebook.look_ahead(whole.document.id, len(whole.document.text))
+
+
+def peak_bytes(work: Callable[[], object]) -> float:
+    """Of Python's own memory."""
+    tracemalloc.start()
+    work()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+
+def measure(
+    kind: Callable[[Services, int], Jobs], size: int, cost: Callable[[Callable[[], object]], float]
+) -> dict[str, float]:
+    with TemporaryDirectory() as data, scripted_services(Path(data)) as services:
+        return {name: cost(work) for name, work in kind(services, size)}
+
+
+def main() -> None:
+    os.environ["INGLENOOK_OWN_MODELS_ONLY"] = "1"
+    for kind, usual in ((chats, 100), (messages, 1000), (models, 200), (words, 100_000)):
+        measure(kind, 10, timed)  # Imports and the like are paid for here.
+        small, large, light, heavy = (
+            measure(kind, size, cost)
+            for cost in (timed, peak_bytes)
+            for size in (usual, 10 * usual)
+        )
+        for job in small:
+            print(
+                f"{10 * usual:,} {kind.__name__}, {job}: {large[job]:.3f} s "
+                f"({large[job] / small[job]:.1f} times), {heavy[job] / 1e6:.1f} MB "
+                f"({heavy[job] / light[job]:.1f} times)"
+            )
+
+
+if __name__ == "__main__":
+    main()

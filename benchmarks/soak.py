@@ -1,0 +1,135 @@
+"""Half an hour of mixed clients, hang-ups and model switches, and what the processes then hold.
+
+The last third has no switches, so that one worker lives long enough for a leak of its own to show.
+"""
+
+import asyncio
+import random
+import statistics
+import sys
+import time
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import httpx2
+import psutil
+
+from .client import user
+from .inputs import model_folder, model_gguf, prose
+from .servers import inglenook
+
+_PERIODS, _CLIENTS, _SWITCHES = 6, 6, 16
+# Megabytes, threads and open files.
+Holdings = tuple[float, int, int]
+
+
+@dataclass
+class Mixture:
+    """Clients of each API, of the chat and of the notebook. `outcomes` counts how they fared."""
+
+    web: httpx2.AsyncClient
+    luck: random.Random
+    patience: float
+    outcomes: Counter[str] = field(default_factory=Counter)
+
+    async def visit(self) -> None:
+        text, streamed = prose(self.luck.randrange(10)), self.luck.random() < 0.7
+        asked = {"max_tokens": self.luck.randint(1, 40), "stream": streamed}
+        bodies: dict[str, dict[str, object]] = {
+            "/v1/chat/completions": {"messages": [user(text)]},
+            "/v1/completions": {"prompt": text, "regex": "[a-z ]+"},
+            "/v1/messages": {"messages": [user(text)]},
+            "/v1/responses": {"input": text, "max_output_tokens": 20},
+        }
+        route = self.luck.choice([*bodies, "chat", "notebook"])
+        try:
+            if route in bodies:
+                patience = self.luck.expovariate(1 / self.patience)
+                await asyncio.wait_for(self._call(route, asked | bodies[route]), patience)
+            else:
+                await (self._chat if route == "chat" else self._notebook)(text)
+            self.outcomes["answered"] += 1
+        except TimeoutError:
+            self.outcomes["hung up"] += 1
+        except httpx2.HTTPStatusError as error:
+            self.outcomes[f"{route}: {error.response.text}"] += 1
+
+    async def _chat(self, text: str) -> None:
+        chat = (await self._call("/ui/send", {"text": text})).json()
+        reply = (await self.web.get(f"/ui/chats/{chat}")).json()["messages"][-1]["message"]["id"]
+        await self._watch_and_stop(f"/ui/chats/{chat}/{reply}/live", f"/ui/chats/{chat}/stop")
+
+    async def _notebook(self, text: str) -> None:
+        made = await self.web.post(
+            "/ui/notebooks/import?name=a.txt", content=f"{text} {time.time()}"
+        )
+        route = f"/ui/notebooks/{made.raise_for_status().json()}"
+        await self._call(f"{route}/generate", {"revision": 0, "order": {"at": len(text)}})
+        await self._watch_and_stop(f"{route}/live", f"{route}/stop")
+
+    async def _watch_and_stop(self, live: str, stop: str) -> None:
+        watching = asyncio.create_task(self.web.get(live))
+        await asyncio.sleep(self.luck.expovariate(2 / self.patience))
+        await self._call(stop, {})
+        await watching
+
+    async def _call(self, route: str, body: object) -> httpx2.Response:
+        return (await self.web.post(route, json=body)).raise_for_status()
+
+
+def holdings(process: psutil.Process) -> Holdings:
+    return process.memory_info().rss / 1e6, process.num_threads(), process.num_fds()
+
+
+async def soak(port: int, server: psutil.Process, models: Sequence[Path], minutes: float) -> None:
+    start, period = time.monotonic(), 60 * minutes / _PERIODS
+
+    def elapsed() -> float:
+        return (time.monotonic() - start) / period
+
+    async def client() -> None:
+        while elapsed() < _PERIODS:
+            await mixture.visit()
+
+    async def switch() -> None:
+        for number in range(1, _SWITCHES + 1):
+            await asyncio.sleep(_PERIODS * period * 0.6 / _SWITCHES)
+            model = str(models[number % len(models)])
+            await web.post("/ui/load", json={"name": model, "replies": "wait"})
+            mixture.outcomes["switches"] += 1
+
+    async def watch() -> None:
+        for number in range(1, _PERIODS + 1):
+            ours, workers = list[Holdings](), list[Holdings]()
+            while elapsed() < number:
+                ours.append(holdings(server))
+                try:
+                    workers += map(holdings, server.children()[:1])
+                except psutil.Error:  # It is being replaced.
+                    continue
+                await asyncio.sleep(2)
+            print(f"To minute {number * period / 60:.0f}:", end="")
+            for name, samples in (("server", ours), ("worker", workers)):
+                medians = map(statistics.median, zip(*samples, strict=True))
+                print(" {} {:.0f} MB, {:.0f} threads, {:.0f} files;".format(name, *medians), end="")
+            print(flush=True)
+
+    async with httpx2.AsyncClient(base_url=f"http://127.0.0.1:{port}", timeout=600) as web:
+        mixture = Mixture(web, random.Random(0), patience=10)
+        await asyncio.gather(watch(), switch(), *(client() for _ in range(_CLIENTS)))
+    print(dict(mixture.outcomes))
+
+
+def main(minutes: float = 30) -> None:
+    models = model_gguf(), model_folder()
+    # Under so small a cap, the prompt cache is full before the warm-up ends.
+    flags = "--cache-ram=50", "--cache-disk=200"
+    with TemporaryDirectory() as data, inglenook(models[0], 1024, Path(data), *flags) as server:
+        asyncio.run(soak(server.port, psutil.Process(server.pid), models, minutes))
+
+
+if __name__ == "__main__":
+    main(*map(float, sys.argv[1:]))

@@ -1,0 +1,87 @@
+"""Writes a data folder with some of everything in it, for later releases to open.
+
+Beside it goes its export, which says what they must find there.
+"""
+
+import shutil
+import sys
+from contextlib import closing
+from pathlib import Path, PurePath
+from tempfile import TemporaryDirectory
+
+from modules.core.load_options import LoadOptions
+from modules.core.paths import Paths
+from modules.services.app import Services
+from modules.services.continuing import Order
+from modules.store.formats.recognising import recognise
+from tests import scripted
+from tests.belongings import CARD, NAME, WEBUI_CHAT, as_json
+from tests.pictures import plain
+from tests.running import wait_until
+from tests.services.test_chat import finished
+
+KEPT = Path(__file__).with_name("kept")
+
+
+def load(services, folder):
+    file = scripted.model_file(
+        folder, script="<think>Hm</think>Oil.", after="assistant:", window=4096
+    )
+    services.models.load(file, LoadOptions()).outcome.result()
+
+
+def fill(services):
+    def take(data, name):
+        assert services.moving.take_in(recognise(data, PurePath(name))).added
+
+    for data, name in [
+        (as_json(CARD), "card.json"),
+        (as_json(WEBUI_CHAT), "chat.json"),
+        (b"It was a dark night", "story.md"),
+        (b"[gMASK]{{ messages }}", "Mine.jinja"),
+    ]:
+        take(data, name)
+    character = services.characters.store.named(NAME)
+    services.characters.set_picture(character, plain("red"), "face.png")
+    services.characters.change_persona({"name": "Zoë", "description": "A keeper"})
+    services.choices.change({"top_k": 7, "banned_strings": ["tapestry"], "max_new_tokens": 30})
+    services.choices.presets.save("Mine", services.choices.current)
+    services.settings.change("some.gguf", {"ctx_size": 3072, "cache_ram": 123})
+    services.extensions.switch("replace_words", True)
+    services.extensions.change(
+        "replace_words", {"in_replies": ["oil = wax"], "in_input": ["a = b"]}
+    )
+
+    chat = services.chats.new(character)
+    services.chats.set_up(chat, {"system": "Be brief.", "sampling": {"seed": 3}})
+    services.chats.make_usual(chat)
+    note = services.chat.composing.attach(chat, "東京 😀".encode(), "note.txt")
+    services.chat.send(chat, services.chats.get(chat).head, "What does a lamp burn?", [note])
+    first = finished(services, chat)
+    services.chat.regenerate(chat, first.id)
+    finished(services, chat)
+    services.chat.delete(chat, first.id)
+    services.archives.saved.messages.pin(chat, first.parent, True)
+    services.archives.saved.chats.pin(chat, True)
+    services.chats.throw_away(services.chats.fork(chat, first.parent))
+
+    (document,) = services.notebook.store.titles()
+    services.notebook.describe(document, None, {"memory": "A lighthouse."})
+    for ways in (0, 3):
+        now = services.notebook.store.read(document)
+        services.notebook.generate(document, now.revision, Order(len(now.text), ways))
+        wait_until(lambda: not services.notebook.read(document)[1])
+
+
+if __name__ == "__main__":
+    (target := KEPT / sys.argv[1]).mkdir(parents=True)
+    with TemporaryDirectory() as scratch:
+        with closing(
+            Services(Paths.locate(data := Path(scratch)), loaders=[scripted.LOADER])
+        ) as services:
+            load(services, data)
+            fill(services)
+            (target / "export.json").write_bytes(b"".join(services.moving.everything()))
+        shutil.copy(data / "inglenook.db", target)
+        for folder in ("presets", "instruction-templates"):
+            shutil.copytree(data / folder, target / folder)

@@ -1,0 +1,93 @@
+"""The public surface, a line for each thing. Run it to add what is new to surface.txt."""
+
+import ast
+import inspect
+import re
+from enum import Enum
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from modules.cli import serve
+from modules.cli.flags import build_parser
+from modules.cli.old_flags import OLD_FLAGS
+from modules.cli.reference import JSON_OUTPUT
+from modules.core.paths import PACKAGE, Paths
+from modules.core.sampling import Sampling
+from modules.plugins import interface, webui_script
+from modules.services.app import Services
+
+SNAPSHOT = Path(__file__).with_suffix(".txt")
+
+
+def command_line():
+    def arguments(parser):
+        for action in parser._actions:
+            value = "" if action.nargs == 0 else " VALUE"
+            yield from (flag + value for flag in action.option_strings)
+
+    shared = set(arguments(parser := build_parser()))
+    yield from (f"flag {each}" for each in shared)
+    yield from (f"flag {flag}" for flag, old in OLD_FLAGS.items() if not old.refused)
+    for name, command in parser.commands().items():
+        yield f"command {name}"
+        yield from (f"command {name} {each}" for each in set(arguments(command)) - shared)
+    for kind in JSON_OUTPUT.values():
+        names = [each.value for each in kind] if issubclass(kind, Enum) else kind.__annotations__
+        yield from (f"json {kind.__name__}: {name}" for name in names)
+    manual = (PACKAGE.parent / "docs/install.md").read_text()
+    source = "".join(
+        path.read_text()
+        for folder in (PACKAGE, PACKAGE.parent / "scripts")
+        for path in (*folder.rglob("*.py"), *folder.glob("*.sh"))
+    )
+    yield from (f"variable {n}" for n in re.findall(r"INGLENOOK_\w+", manual) if n in source)
+
+
+def settings():
+    for name, field in Sampling.model_fields.items():
+        yield f"setting {name} = {field.default!r}"
+
+
+def api(services):
+    app = serve.build_app(services, Sampling(), page=False)._app
+    yield from (f"route GET {route.path}" for route in app.routes if route.path != "/v1")
+    document = next(route.app for route in app.routes if route.path == "/v1").openapi()
+    for path, methods in document["paths"].items():
+        for method, operation in methods.items():
+            yield (route := f"route {method.upper()} /v1{path}")
+            if body := operation.get("requestBody"):
+                name = body["content"]["application/json"]["schema"]["$ref"].split("/")[-1]
+                fields = set(document["components"]["schemas"][name]["properties"])
+                own = fields - set(Sampling.model_fields) if "top_a" in fields else fields
+                yield from (f"{route} {field}" for field in own)
+
+
+def extensions():
+    yield from (f"interface {name}" for name in interface.__all__)
+    for kind in (interface.Extension, interface.App, interface.State, interface.Message):
+        for name in {*vars(kind), *getattr(kind, "__annotations__", ())}:
+            if name[0] != "_":
+                member = getattr(kind, name, None)
+                takes = inspect.isfunction(member) and inspect.signature(member).parameters
+                yield f"interface {kind.__name__}.{name}" + f"({', '.join(takes or ())})" * bool(
+                    takes
+                )
+    yield from (f"script {name}" for name in webui_script._THEIR_NAMES.values())
+    for path in (PACKAGE / "compat").glob("[!_]*.py"):
+        for node in ast.parse(path.read_text()).body:
+            if isinstance(node, ast.FunctionDef) and node.name[0] != "_":
+                yield f"script modules.{path.stem}.{node.name}"
+
+
+def surface(services):
+    return {*command_line(), *settings(), *api(services), *extensions()}
+
+
+def promised():
+    return set(SNAPSHOT.read_text().splitlines())
+
+
+if __name__ == "__main__":
+    with TemporaryDirectory() as data:
+        lines = promised() | surface(Services(Paths.locate(Path(data))))
+    SNAPSHOT.write_text("".join(f"{line}\n" for line in sorted(lines)))
