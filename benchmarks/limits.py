@@ -77,19 +77,21 @@ def main() -> None:
         cap = process.memory_info().data + _CAP_BYTES
         process.rlimit(psutil.RLIMIT_DATA, (cap, cap))
 
-        def send(title: str, route: str, body: bytes) -> int:
+        def send(title: str, route: str, body: bytes) -> tuple[int, str]:
             start = time.perf_counter()
             answer = httpx2.post(url + route, content=body, timeout=_CAP_SECONDS)
             said = "" if answer.is_success else answer.text[:150]
             print(f"{title}: {answer.status_code} in {time.perf_counter() - start:.2f} s {said}")
-            return answer.status_code
+            return answer.status_code, said
 
         failed = []
         for name, most, route, body in limits():
             at, past = (send(f"{n:,} {name}", route, body(n)) for n in (most, most + 1))
-            failed += [name] * (at >= 500 or not 400 <= past < 500)
+            failed += [name] * (at[0] >= 500 or past[0] // 100 != 4 or past == at)
         endless = "{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}"
-        failed += ["time"] * (send("A template that never ends", _CHAT, template(endless)) != 400)
+        failed += ["time"] * (
+            send("A template that never ends", _CHAT, template(endless))[0] != 400
+        )
     sys.exit(f"Not held: {', '.join(failed)}" if failed else None)
 
 

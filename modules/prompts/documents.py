@@ -45,6 +45,10 @@ def _parsed(parse: Callable[[io.BytesIO], str], data: bytes, name: str, kind: st
         return parse(io.BytesIO(data))
     except PermissionError:
         raise InputError(f"{name} is locked with a password. Save a copy without one.") from None
+    except OverflowError:
+        raise InputError(
+            f"{name} unpacks to over {_LARGEST_UNZIPPED // 10**6} MB. Attach a part of it."
+        ) from None
     except Exception:  # Each parser fails in its own ways.
         raise InputError(
             f"{name} is not a {kind} that can be read. Save it again, or as plain text."

@@ -163,7 +163,9 @@ class Worker:
                 self._wire.send(call, Tokenized(tuple(tokens)))
             case Spell(tokens):
                 self._wire.send(call, Spelled(self._assembly.spell(tokens)))
-            case Look(picture) if self._backend.look:
+            case Look(picture):
+                if not self._backend.look:
+                    raise InputError("This engine takes no pictures.")
                 self._wire.send(call, Tokenized(self._backend.look(picture)))
             case Request():
                 self._replies[call] = self._assembly.reply(command, partial(self._emit, call))

@@ -30,7 +30,7 @@ def git_url(folder):
     repository = folder / "repository"
     for name in ("modules", "presets", "extensions"):
         shutil.copytree(ROOT / name, repository / name)
-    for name in ("pyproject.toml", "README.md", ".gitignore"):
+    for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
         shutil.copy(ROOT / name, repository)
     settings = ["user.name=Test", "user.email=test@example.com", "commit.gpgsign=false"]
     git = ["git", "-C", repository, *(word for each in settings for word in ("-c", each))]

@@ -133,7 +133,7 @@ def test_a_failed_read_a_full_disk_and_a_stale_tab_cost_no_word(
     finished(page, 2)
 
     send(stale, "Third")
-    expect(stale.locator(".user .count")).to_have_text("2/2")
+    expect(stale.locator(".user .count").last).to_have_text("2/2")
     press(stale, "Previous version")
     expect(stale.locator(".user .body")).to_have_text(["First", "Second"])
 
