@@ -8,14 +8,16 @@ from dataclasses import dataclass, field, replace
 
 from ..core.chat_setup import Persona
 from ..core.errors import InputError
+from ..core.text import decode_text, well_formed
 from ..store.archive import Archive
 from ..store.characters import Character
 from ..store.formats import own
 from ..store.formats.items import FoundChat, FoundPreset, FoundTemplate, Item, Unusable
 from ..store.named_files import NamedFiles
 from ..store.notebook import NotebookStore, WholeDocument
-from ..store.presets import Presets, as_yaml, preset_from
+from ..store.presets import Presets, preset_from
 from ..store.templates import Templates
+from ..store.yaml_files import as_yaml
 from .characters import CharacterService
 
 
@@ -51,7 +53,7 @@ class Moving:
         report = Report()
         for item in items:
             if isinstance(item, Unusable):
-                report.problems.append(f"{item.name} was left out: {item.cause}")
+                report.problems.append(_left_out(item.name, item.cause))
                 continue
             try:
                 kind, is_new = self._add(item, report)
@@ -61,7 +63,7 @@ class Moving:
                     if isinstance(item, FoundChat)
                     else getattr(item, "name", "")
                 )
-                report.problems.append(f"{name} was left out: {error}")
+                report.problems.append(_left_out(name, error))
             else:
                 report.added += Counter({kind: int(is_new)})
                 report.known += not is_new
@@ -86,7 +88,7 @@ class Moving:
         characters = self._characters
         match item:
             case FoundChat(whole, name, is_ours):
-                if name and (character := characters.store.named(name)):
+                if name and (character := characters.store.named(well_formed(name))):
                     setup = whole.chat.setup.changed({"character": character})
                     whole = replace(whole, chat=replace(whole.chat, setup=setup))
                 return "chat", self._archive.whole.merge(whole, by_date=is_ours)
@@ -102,14 +104,19 @@ class Moving:
                 return "persona", is_new
             case FoundPreset(name, settings):
                 preset = preset_from(name, settings)
-                report.remarks += filter(None, [preset.warning])
+                report.remarks += [well_formed(preset.warning)] if preset.warning else []
                 text = as_yaml(settings)
                 same = lambda name: self._presets.read(name).sampling == preset.sampling  # noqa: E731
                 return "preset", _add_file(self._presets.files, name, text, same)
             case FoundTemplate(name, source):
+                source = decode_text(well_formed(source).encode())  # As its file will be read.
                 same = lambda name: self._templates.read(name) == source  # noqa: E731
                 return "template", _add_file(self._templates.files, name, source, same)
         raise AssertionError(item)
+
+
+def _left_out(name: str, cause: object) -> str:
+    return well_formed(f"{name} was left out: {cause}")
 
 
 def _add_file(files: NamedFiles, name: str, text: str, same: Callable[[str], bool]) -> bool:

@@ -6,14 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from ..core.errors import InputError, NotFoundError
 from ..core.sampling import Sampling
 from ..core.sampling_names import names_of, translate
 from ..core.text import decode_text
 from .named_files import NamedFiles
-from .yaml_files import read_settings
+from .yaml_files import as_yaml, read_settings
 
 DEFAULT_PRESET = "Balanced"
 _BANS_AND_STOPS = {"banned_strings", "custom_token_bans", "logit_bias", "stop"}
@@ -73,10 +71,6 @@ class Presets:
     def _spare_the_default(self, name: str) -> None:
         if name == DEFAULT_PRESET:
             raise InputError(f"{name} is where new settings start, so it has to stay.")
-
-
-def as_yaml(settings: Mapping[str, Any]) -> str:
-    return yaml.safe_dump(dict(settings), allow_unicode=True, sort_keys=False)
 
 
 def is_preset(settings: Mapping[str, Any]) -> bool:

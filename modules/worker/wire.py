@@ -1,9 +1,10 @@
 """What the parent and the worker say to each other: one type name and one JSON object a line."""
 
 import contextlib
+import functools
 import socket
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Generic, Self, TypeVar, get_args
 
@@ -113,7 +114,9 @@ class Failure:
         return cls(type(error).__name__, str(error))
 
     def error(self) -> errors.InglenookError:
-        kind: type[errors.InglenookError] = getattr(errors, self.kind)
+        kind = getattr(errors, self.kind, None)
+        if not (isinstance(kind, type) and issubclass(kind, errors.InglenookError)):
+            return errors.EngineError(self.message)
         return kind(self.message)
 
 
@@ -124,15 +127,18 @@ Sent = TypeVar("Sent", Command, Answer)
 Received = TypeVar("Received", Command, Answer)
 
 
+@functools.cache
+def _codecs() -> Mapping[str, TypeAdapter[Any]]:
+    return {kind.__name__: TypeAdapter(kind) for kind in get_args(Command | Answer)}
+
+
 class Wire(Generic[Sent, Received]):
     """One end of the socket. Every answer carries the call number of the command that caused it."""
 
     def __init__(self, connection: socket.socket) -> None:
         self._socket = connection
         self._sending = threading.Lock()
-        self._codecs: dict[str, TypeAdapter[Any]] = {
-            kind.__name__: TypeAdapter(kind) for kind in get_args(Command | Answer)
-        }
+        self._codecs = _codecs()
 
     def send(self, call: int, message: Sent) -> None:
         """Send from any thread. A dead peer is no error here: the reading side reports it."""
@@ -152,5 +158,14 @@ class Wire(Generic[Sent, Received]):
             for line in lines:
                 if not line.endswith(b"\n"):  # The peer died in mid-sentence.
                     return
-                call, name, body = line.split(b" ", 2)
-                yield int(call), self._codecs[name.decode()].validate_json(body)
+                yield self._parse(line)
+
+    def _parse(self, line: bytes) -> tuple[int, Any]:
+        try:
+            call, name, body = line.split(b" ", 2)
+            return int(call), self._codecs[name.decode()].validate_json(body)
+        except (ValueError, KeyError) as error:
+            raise errors.EngineError(
+                "Inglenook and the model's process do not understand each other, as can happen "
+                "after an update. Restart Inglenook."
+            ) from error

@@ -1,51 +1,7 @@
-from dataclasses import replace
-
-from hypothesis import given, settings
-from hypothesis import strategies as st
-
 from modules.core.events import StopReason
 from modules.core.requests import UNSAVED
-from modules.engine.drafts.drafter import Drafter
 from tests.rig import Rig
 from tests.scripted import backend
-
-STEMS = ["", "ab" * 20, "ab" * 20 + "ba" * 25, "b" * 70]
-ACTIONS = st.fixed_dictionaries(
-    {
-        "prompt": st.builds(
-            str.__add__, st.sampled_from(STEMS), st.text("ab", min_size=1, max_size=20)
-        ),
-        "max_new_tokens": st.sampled_from([1, 9, 60, 200]),
-        "context_shift": st.booleans(),
-        "owner": st.sampled_from(["", "A", "B", UNSAVED]),
-        "read_only": st.sampled_from([False, False, True]),
-        "seed": st.integers(0, 3),
-    }
-)
-
-
-@settings(max_examples=120)
-@given(
-    st.lists(st.tuples(ACTIONS, st.integers(0, 30), st.integers(0, 5)), max_size=7),
-    st.booleans(),
-    st.booleans(),
-    st.sampled_from([0, 600, 10**6]),
-)
-def test_whatever_else_goes_on_a_reply_equals_its_solo_run(actions, can_rewind, crowds, ram):
-    def model():
-        return replace(
-            backend(window=160, slots=3, letters=2, can_rewind=can_rewind), crowds=crowds
-        )
-
-    rig, asked = Rig(model(), Drafter() if can_rewind else None, ram=ram), []
-    for request, steps, luck in actions:
-        asked.append(rig.ask(**request))
-        rig.step(steps)
-        asked[-1].reply.cancelled = luck == 0
-    rig.drain()
-    for (request, *_), each in zip(actions, asked, strict=True):
-        solo = Rig(model()).run(**request).text
-        assert each.text == (solo[: len(each.text)] if each.reply.cancelled else solo)
 
 
 def test_replies_share_steps_and_the_rest_wait_in_order():

@@ -7,6 +7,8 @@ from pathlib import PurePath
 
 import pytest
 
+from benchmarks.fuzz import seeds
+from benchmarks.fuzz.targets import imported
 from modules.core.messages import Message, Role
 from modules.core.paths import Paths
 from modules.core.turn import Turn
@@ -77,14 +79,56 @@ def test_a_later_export_adds_only_what_is_new_and_a_bad_chat_is_named(services):
         (plain("red"), "no character in it"),
         (b'{"format": "inglenook", "version": 99}', "newer Inglenook"),
         (b"[" * 10**5, "damaged"),
+        (b"{" * 10**5, "breaks at line 1"),
+        (b'{"name": "A", "scenario": %b}' % (b"[" * 300 + b"]" * 300), "too deeply"),
+        (zipped(**{"card.json": as_json(CARD), "a": b"lala"}).replace(b"lala", b"lolo"), "damaged"),
+        (zipped(**{"card.json": as_json(CARD)})[:-30], "damaged"),
+        (seeds.zipped({"card.json": b"{}"}, zipfile.ZIP_BZIP2), "unusual"),
+        (seeds.zipped({"conversations.json": bytes(15 * 10**6)}), "too large"),
     ],
-    ids=range(7),
+    ids=range(13),
 )
 def test_a_bad_file_is_named_with_its_cause(services, data, cause):
     report = take(services, data, "it.json")
     assert not report.added
     assert report.problems[0].startswith("it.json was left out")
     assert cause in report.problems[0]
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"history": {n: [[0, 10**18]] * 2 for n in range(60)} | {60: ["a"]}}, "too long"),
+        ({"history": {2**63: ["a"]}}, "out of range"),
+        ({"document": {"id": "d0", "revision": 2**63}}, "out of range"),
+        ({"document": {"id": "d0", "updated": float("nan")}}, ": document.updated should be"),
+    ],
+)
+def test_an_export_that_the_database_could_not_hold_is_refused(services, change, cause):
+    notebooks = [{"document": {"id": "d0"}} | change]
+    report = take(services, as_json({"format": "inglenook", "version": 1, "notebooks": notebooks}))
+    assert cause in report.problems[0]
+
+
+@pytest.mark.parametrize("wrapping", [b"```json\n%b\n```\n", b"// Mine\n%b"])
+def test_a_fence_or_a_comment_around_a_file_changes_nothing(wrapping):
+    for data in (as_json(CARD), seeds.yaml_cards()[1], seeds.exports()[0]):
+        plain, wrapped = (list(recognise(it, PurePath("f"))) for it in (data, wrapping % data))
+        assert wrapped == plain
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        [{"name": "\ud83d", "mes": "Hi"}],
+        {"name1": "Me", "user_bio": "\ud83d"},
+        {"instruction_template": "{{ \ud83d }}\r\n"},
+        {"stop": ["\x85"], "\ud83d": 1},
+    ],
+    ids=["chat", "persona", "template", "preset"],
+)
+def test_odd_characters_come_in_once_and_can_go_out(content):
+    assert imported(json.dumps(content).encode())
 
 
 @pytest.mark.parametrize("form", ["png", "json", "yaml", "charx"])

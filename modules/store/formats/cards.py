@@ -11,13 +11,14 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any, Literal
 
-import yaml
-
 from ...core.cards import Card
 from ...core.errors import InputError
 from ...core.images import read_portrait
 from ...core.text import decode_text, well_formed
 from ..characters import Character
+from ..yaml_files import as_yaml
+from . import zips
+from .items import refuse_deep
 
 CardFormat = Literal["png", "json", "yaml", "charx"]
 
@@ -31,6 +32,7 @@ _OLD_NAMES = {
 }
 _FIRST_VERSION = ("name", "description", "personality", "scenario", "first_mes", "mes_example")
 _ICON = "assets/icon/images/main.png"
+_LARGEST_CHARX = 2 * 10**8
 
 
 def is_card(content: Mapping[str, Any]) -> bool:
@@ -40,6 +42,7 @@ def is_card(content: Mapping[str, Any]) -> bool:
 
 def read_card(content: Mapping[str, Any]) -> Character:
     """The same card always gets the same id."""
+    refuse_deep(content)
     content = json.loads(well_formed(json.dumps(content, ensure_ascii=False, default=str)))
     whole = content.get("card")
     if isinstance(whole, dict) and _as_yaml_has_it(inner := read_card(whole)) == dict(content):
@@ -63,6 +66,13 @@ def holds_card(png: bytes) -> bool:
     return png.startswith(PNG) and bool({"ccv3", "chara"} & set(dict(_texts(png))))
 
 
+def is_portrait(data: bytes) -> bool:
+    """Whether it is a whole PNG, into which a card can be written."""
+    return (
+        data.startswith(PNG) and data[-8:-4] == b"IEND" and bool(read_portrait(data, "its picture"))
+    )
+
+
 def read_png(data: bytes) -> Character:
     texts = dict(_texts(data))
     if not (packed := texts.get("ccv3") or texts.get("chara")):
@@ -71,11 +81,16 @@ def read_png(data: bytes) -> Character:
     return replace(character, picture=read_portrait(data, "its picture"))
 
 
-def read_charx(archive: zipfile.ZipFile, data: bytes) -> Character:
-    character = read_card(json.loads(decode_text(archive.read("card.json"))))
-    inside = _icon_path(character.card)
-    found = inside in archive.namelist()
-    picture = read_portrait(archive.read(inside), "its picture") if found else None
+def files_in_charx(data: bytes) -> dict[str, bytes]:
+    return dict(zips.unpack(data, list(filter(None, zips.names_in(data))), _LARGEST_CHARX))
+
+
+def read_charx(data: bytes) -> Character:
+    """All of it is unpacked, so that damage shows now and not when it is exported."""
+    files = files_in_charx(data)
+    character = read_card(json.loads(decode_text(files["card.json"])))
+    icon = files.get(_icon_path(character.card))
+    picture = read_portrait(icon, "its picture") if icon else None
     return replace(character, picture=picture, archive=data)
 
 
@@ -85,8 +100,7 @@ def write_card(character: Character, form: CardFormat) -> bytes:
     if form == "charx":
         return _charx(character)
     if form == "yaml":
-        text = yaml.safe_dump(_as_yaml_has_it(character), allow_unicode=True, sort_keys=False)
-        return text.encode(errors="replace")
+        return as_yaml(_as_yaml_has_it(character)).encode(errors="replace")
     return json.dumps(_enveloped(character, 3), indent=2).encode()
 
 
@@ -142,10 +156,8 @@ def _icon_path(card: Card) -> str:
 
 
 def _charx(character: Character) -> bytes:
-    whole, files = _enveloped(character, 3), {}
-    if character.archive:
-        with zipfile.ZipFile(io.BytesIO(character.archive)) as original:
-            files = {name: original.read(name) for name in original.namelist()}
+    whole = _enveloped(character, 3)
+    files = files_in_charx(character.archive) if character.archive else {}
     old = files.get(_icon_path(character.card))
     if character.picture and not (old and read_portrait(old, "") == character.picture):
         icon = {"type": "icon", "uri": f"embeded://{_ICON}", "name": "main", "ext": "png"}

@@ -1,6 +1,6 @@
 """What can be found in a file."""
 
-from collections.abc import Callable
+from collections.abc import Callable, ValuesView
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -14,6 +14,9 @@ from ..notebook import WholeDocument
 from ..records import WholeChat
 
 Found = TypeVar("Found")
+
+# At 200 levels, pydantic no longer reads the JSON that it wrote.
+_DEEPEST = 150
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,16 @@ class Unusable:
 
 
 Item = FoundChat | Character | WholeDocument | FoundPreset | FoundTemplate | Persona | Unusable
+
+
+def refuse_deep(content: object) -> None:
+    """For what is kept with all its unknown keys, and has to be read back."""
+    level = [content]
+    for _ in range(_DEEPEST):
+        holders = (it.values() if isinstance(it, dict) else it for it in level)
+        level = [it for each in holders if isinstance(each, list | ValuesView) for it in each]
+    if level:
+        raise InputError("it is damaged: its parts are nested too deeply.")
 
 
 def attempt(name: str, read: Callable[..., Found], *given: Any) -> Found | Unusable:

@@ -1,23 +1,20 @@
 """What a file holds, told from its content and never from its name."""
 
 import contextlib
-import io
 import json
 import re
-import zipfile
-import zlib
 from collections.abc import Iterator
 from pathlib import PurePath
 from typing import Any
 
 from ...core.chat_setup import Persona
 from ...core.errors import InputError
-from ...core.text import decode_text
+from ...core.text import decode_text, well_formed
 from ..presets import is_preset
 from ..templates import is_template, template_from
 from ..yaml_files import parse_settings
-from . import cards, chatgpt, own, sillytavern, texts, webui
-from .items import FoundPreset, FoundTemplate, Item, Unusable, attempt
+from . import cards, chatgpt, own, sillytavern, texts, webui, zips
+from .items import FoundPreset, FoundTemplate, Item, Unusable, attempt, refuse_deep
 
 LARGEST_FILE = 2 * 10**9
 _LARGEST_YAML = 5 * 10**6
@@ -37,16 +34,13 @@ def recognise(data: bytes, path: PurePath) -> Iterator[Item]:
 def _items(data: bytes, path: PurePath) -> Iterator[Item]:
     if data.startswith(cards.PNG):
         yield cards.read_png(data)
-    elif zipfile.is_zipfile(io.BytesIO(data)):
-        try:
-            yield from _in_zip(data, path)
-        except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError):
-            raise InputError("it is a damaged or locked zip file. Download it again.") from None
-    elif not (text := decode_text(data).strip()):
+    elif zips.is_zip(data):
+        yield from _in_zip(data, path)
+    elif not (text := _unwrapped(decode_text(data).strip())):
         raise InputError("it is empty.")
     elif _is_jinja(text):
         yield FoundTemplate(path.stem, decode_text(data))
-    elif text[0] in "[{":
+    elif text.lstrip()[0] in "[{":
         yield from _in_json(text, path)
     else:
         with contextlib.suppress(InputError):
@@ -57,31 +51,31 @@ def _items(data: bytes, path: PurePath) -> Iterator[Item]:
         raise InputError(_UNKNOWN)
 
 
+def _unwrapped(text: str) -> str:
+    """Without the fence that a model puts around a card, or comments above. No line moves."""
+    if text.startswith("```") and text.endswith("\n```"):
+        text = text[text.index("\n") : -3]
+    return re.sub(r"\A(?:\s*+//.*)++", lambda above: "\n" * above[0].count("\n"), text).rstrip()
+
+
 def _is_jinja(text: str) -> bool:
     """And not JSON or YAML with some Jinja in it."""
     is_data = re.match(r'[\[\s]*\{\s*"', text) or re.search(
         r"(?m)^(instruction_template|name):", text
     )
-    return not is_data and bool(re.search(r"\{[%{][^}]*\bmessages\b", text))
+    return not is_data and bool(re.search(r"\{[%{][^{}]*\bmessages\b", text))
 
 
 def _in_zip(data: bytes, path: PurePath) -> Iterator[Item]:
-    with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        is_card = "card.json" in archive.namelist()
-        wanted = [
-            entry
-            for entry in archive.infolist()
-            if is_card or re.fullmatch(r"conversations[-\d]*\.json", PurePath(entry.filename).name)
-        ]
-        if sum(entry.file_size for entry in wanted) > LARGEST_FILE // (10 if is_card else 1):
-            raise InputError("it is too large when unpacked.")
-        if not wanted:
-            raise InputError("it is a zip with neither conversations.json nor card.json in it.")
-        if is_card:
-            yield cards.read_charx(archive, data)
-            return
-        for entry in wanted:
-            yield from _in_json(decode_text(archive.read(entry)), path)
+    names = zips.names_in(data)
+    wanted = [n for n in names if re.fullmatch(r"conversations[-\d]*\.json", PurePath(n).name)]
+    if "card.json" in names:
+        yield cards.read_charx(data)
+    elif wanted:
+        for _, content in zips.unpack(data, wanted, LARGEST_FILE):
+            yield from _in_json(decode_text(content), path)
+    else:
+        raise InputError("it is a zip with neither conversations.json nor card.json in it.")
 
 
 def _in_json(text: str, path: PurePath) -> Iterator[Item]:
@@ -123,11 +117,13 @@ def _in_mapping(content: dict[str, Any], path: PurePath) -> Item:
         return webui.read_chat(content, path)
     if "name1" in content or ("user_bio" in content and not cards.is_card(content)):
         name = content.get("name1") or content.get("name") or Persona().name
-        return Persona(name=str(name), description=str(content.get("user_bio") or ""))
+        about = content.get("user_bio") or ""
+        return Persona(name=well_formed(str(name)), description=well_formed(str(about)))
     if is_template(content):
         return FoundTemplate(path.stem, template_from(content))
     if cards.is_card(content):
         return cards.read_card(content)
     if is_preset(content):
+        refuse_deep(content)
         return FoundPreset(path.stem, content)
     raise InputError(_UNKNOWN)

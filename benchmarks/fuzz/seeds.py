@@ -1,0 +1,261 @@
+"""Sound inputs that use every part of their format."""
+
+import base64
+import hashlib
+import io
+import json
+import socket
+import struct
+import zipfile
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+from PIL import Image
+
+from modules.core import events
+from modules.core.cards import Card
+from modules.core.chat_setup import ChatSetup, Persona
+from modules.core.load_options import LoadOptions
+from modules.core.machine import Build, Gpu
+from modules.core.messages import Message, Role
+from modules.core.models import Adapter, ModelFormat, ModelInfo, Placement, Vocabulary
+from modules.core.pictures import Picture
+from modules.core.plan import Plan, Pool, Verdict
+from modules.core.requests import Request, Script, Span
+from modules.core.sampling import Sampling
+from modules.core.thinking import marks_for
+from modules.core.tools import Call, Tool
+from modules.core.turn import Turn
+from modules.prompts.calls import SIGNS
+from modules.store.characters import Character
+from modules.store.formats import own
+from modules.store.formats.cards import write_card
+from modules.store.formats.items import FoundTemplate
+from modules.store.history import Delta
+from modules.store.notebook import Document, Mark, Way, WholeDocument
+from modules.store.records import Attachment, Chat, Receipt, StoredMessage, WholeChat
+from modules.worker import wire
+
+ZIP_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
+MARKS = tuple(marks_for(sign, ()) for sign in ("", "<|channel|>analysis<|message|>", "◁think▷"))
+TOOLS = (Tool("sky", "", {"properties": {"zip": {"type": "string"}, "days": {"type": "integer"}}}),)
+REPLY_WORDS = tuple(
+    word.encode()
+    for word in (
+        *(word for marks in MARKS for word in (marks.opening, marks.closing, *marks.preambles)),
+        *SIGNS,
+        *("```json", '{"name"', '{"type"', "sky", "call:sky{", "<function=sky>", "</function>"),
+        *("STOP", "ST", "😀", "\n\n", "\xa0", "}", "NaN", "1e999", "\\ud83d", '"arguments":'),
+    )
+)
+
+_SHAPE = (
+    "block_count context_length embedding_length feed_forward_length expert_used_count "
+    "attention.head_count attention.head_count_kv attention.key_length attention.sliding_window "
+    "attention.sliding_window_pattern attention.shared_kv_layers attention.causal wkv.head_size "
+    "ssm.inner_size ssm.state_size ssm.conv_kernel"
+)
+GGUF_VALUES: Mapping[str, Any] = {
+    "general.architecture": "llama",
+    "general.type": "model",
+    "general.file_type": 7,
+    "general.alignment": 32,
+    "split.count": 1,
+    **{f"llama.{key}": 2 for key in _SHAPE.split()},
+    "tokenizer.ggml.tokens": [f"t{number}" for number in range(140)],
+}
+_TENSORS = ("output.weight", "blk.0.attn_output.weight", "blk.1.ssm_a", "blk.1.ffn_up_exps.weight")
+
+_ICON = "assets/icon.png"
+_CARD: Mapping[str, Any] = {
+    "name": "Zoë",
+    "description": "{{char}} keeps a lighthouse.",
+    "first_mes": "Welcome.",
+    "alternate_greetings": ["Go away."],
+    "tags": "sea, light",
+    "extensions": {"depth": 4},
+    "assets": [{"type": "icon", "name": "main", "uri": f"embeded://{_ICON}"}],
+    "character_book": {
+        "scan_depth": 2,
+        "entries": [{"keys": ["lamp"], "content": "It burns oil.", "priority": 1, "id": 7}],
+    },
+}
+_ENVELOPED = json.dumps({"spec": "chara_card_v3", "outside": [1], "data": _CARD}).encode()
+
+
+def gguf(values: Mapping[str, Any]) -> bytes:
+    def typed(value: Any) -> tuple[int, bytes]:
+        if isinstance(value, str):
+            return 8, struct.pack("<Q", len(value)) + value.encode()
+        if isinstance(value, list):
+            kinds, bodies = zip(*map(typed, value), strict=True)
+            return 9, struct.pack("<IQ", kinds[0], len(value)) + b"".join(bodies)
+        whole = (11, "<q") if value < 0 else (10, "<Q")
+        kind, code = {bool: (7, "?"), float: (6, "<f")}.get(type(value), whole)
+        return kind, struct.pack(code, value)
+
+    header = b"GGUF" + struct.pack("<IQQ", 3, len(_TENSORS), len(values))
+    for key, value in values.items():
+        kind, body = typed(value)
+        header += typed(key)[1] + struct.pack("<I", kind) + body
+    for at, name in enumerate(_TENSORS):
+        header += typed(name)[1] + struct.pack("<IQQIQ", 2, 4, 2, 0, 32 * at)
+    return header + bytes(32 + 32 * len(_TENSORS))
+
+
+def png(card: bytes = b"") -> bytes:
+    Image.new("RGB", (4, 4), "teal").save(saved := io.BytesIO(), "PNG")
+    # White space after the JSON, so that the base64 has no padding.
+    body = b"tEXtchara\0" + base64.b64encode(card + b" " * (-len(card) % 3))
+    chunk = struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))
+    return saved.getvalue()[:-12] + chunk * bool(card) + saved.getvalue()[-12:]
+
+
+def zipped(files: Mapping[str, bytes], method: int = zipfile.ZIP_DEFLATED) -> bytes:
+    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+        for name, data in files.items():
+            archive.writestr(zipfile.ZipInfo(name), data, method)
+    return packed.getvalue()
+
+
+def ggufs() -> list[bytes]:
+    return [gguf(GGUF_VALUES), gguf({"general.architecture": "gemma3", "gemma3.block_count": 7})]
+
+
+def json_cards() -> list[bytes]:
+    oldest = {"char_name": "Bo", "char_persona": "A cook.", "example_dialogue": "<START>Hi"}
+    return [_ENVELOPED, json.dumps(_CARD).encode(), json.dumps(oldest).encode()]
+
+
+def yaml_cards() -> list[bytes]:
+    ours = write_card(Character("0", Card(name="Zoë", tags=("sea",))), "yaml")
+    theirs = b"name: Ann\ngreeting: Hello\ncontext: |-\n  A pilot.\nage: 30\n"
+    # A persona and a template are told from a card only by their keys.
+    return [ours, theirs, b"name: Me\nuser_bio: A cook.\n", b"user: U\nbot: B\ncontext: Rules.\n"]
+
+
+def png_cards() -> list[bytes]:
+    return [png(card) for card in json_cards()]
+
+
+def charx_cards() -> list[bytes]:
+    files = {"card.json": _ENVELOPED, _ICON: png(), "assets/song.ogg": b"la" * 20}
+    return [zipped(files, method) for method in ZIP_METHODS[:2]]
+
+
+def chats() -> list[bytes]:
+    picture = f"data:image/png;base64,{base64.b64encode(png()).decode()}"
+    attached = [{"name": "n.txt", "content": "A note"}, {"name": "p", "image_data": picture}]
+    webui = {
+        "internal": [["<|BEGIN-VISIBLE-CHAT|>", "Welcome."], ["Why é?", "<think>Hm</think>Two"]],
+        "metadata": {
+            "user_1": {"timestamp": "Mar 04, 2025 10:30", "attachments": attached},
+            "assistant_1": {"versions": [{"content": "One"}], "current_version_index": 0},
+        },
+    }
+    swipes = {"swipes": ["A", "B"], "swipe_id": 1, "swipe_info": [{"send_date": 1687184500000}]}
+    tavern = [
+        {"character_name": "Zoë", "create_date": "2023-6-19 @14h 20m 05s 738ms"},
+        {"is_user": True, "send_date": "June 19, 2023 2:20pm", "mes": "Hi", "extra": {"type": ""}},
+        {"name": "Zoë", "is_user": False, "mes": "B", **swipes},
+    ]
+    mapping = {
+        node: {
+            "parent": parent,
+            "children": ["b", "a"],
+            "message": {
+                "author": {"role": role},
+                "create_time": 1.7e9,
+                "recipient": "all",
+                "content": {"parts": [node, {"content_type": "image"}]},
+                "metadata": {"model_slug": "gpt"},
+            },
+        }
+        for node, parent, role in (("q", None, "user"), ("a", "q", "assistant"), ("b", "q", "tool"))
+    }
+    chatgpt = json.dumps([{"id": "c", "title": "Why", "current_node": "a", "mapping": mapping}])
+    texts = json.dumps(webui), "\n".join(map(json.dumps, tavern)), chatgpt
+    return [*map(str.encode, texts), zipped({"conversations.json": chatgpt.encode()})]
+
+
+def exports() -> list[bytes]:
+    digest = hashlib.sha256(note := b"A note").hexdigest()
+    history: dict[int, Delta] = {2: ["It was a dark night."], 1: [(0, 9), "day."]}
+    receipt = Receipt("model", events.StopReason.END, sampling={"top_k": 3}, seed=1, prompt=1)
+    messages = [
+        StoredMessage(Role.USER, "Why é?", 1, None, 1e9, attachments=(Attachment(digest, "n"),)),
+        StoredMessage(Role.ASSISTANT, "So.", 2, 1, 2e9, "Hm", receipt=receipt),
+    ]
+    chat = Chat("c0", "Why", 1e9, 2e9, 2, setup=ChatSetup(sampling={"top_k": 3}))
+    marks = (Mark(0, 2, "take", 0, (Way("He"),)),)
+    document = Document("d0", "Story", "It was", marks, (Way("dark"),), updated=1e9)
+    sections: dict[str, list[object]] = {
+        "personas": [Persona(name="Zoë")],
+        "characters": [Character("a0", Card(**_CARD), {"spec": ""}, png(), charx_cards()[0])],
+        "templates": [FoundTemplate("Mine", "{{ messages }}")],
+        "notebooks": [WholeDocument(document, {"take": [["It", 0.5]]}, history)],
+        "chats": [WholeChat(chat, messages, history, {digest: note})],
+    }
+    parts = [sections, *({name: items} for name, items in sections.items())]
+    return [b"".join(own.write(**part)) for part in parts]
+
+
+def presets() -> list[bytes]:
+    ours = {"temperature": 0.7, "stop": ["a"], "logit_bias": {4: 2}, "custom_token_bans": "1,2"}
+    ours |= {"sampler_priority": "top_k\nmin_p", "dry_sequence_breakers": '"a", "b"', "seed": 1}
+    tavern = {"temp": 1, "rep_pen": 1.1, "banned_tokens": '[1, 2]\n"no"', "do_sample": True}
+    tavern |= {"logit_bias": [{"text": "a"}], "custom_stopping_strings": '["x"]', "num_beams": 1}
+    held = [{"regex": "a+"}, {"grammar": 'root ::= "a"'}, {"json_schema": {"type": "integer"}}]
+    as_json = [json.dumps(each).encode() for each in (ours, tavern, *held)]
+    return [yaml.safe_dump(ours).encode(), yaml.safe_dump(tavern).encode(), *as_json]
+
+
+def lines() -> list[bytes]:
+    option, picture = events.Option(1, b"\xff", -0.5, 0.5), Picture(b"picture")
+    call = Call("sky", {"days": 2}, "call_1")
+    vocabulary = Vocabulary(9, (1,), (), frozenset({2}), "<s>", "</s>", ("<s>",), True)
+    plan = Plan(LoadOptions(), "cpu", Pool("RAM", 1, 2, 3, 9), (), Verdict.FITS, ())
+    said = Message(Role.ASSISTANT, "Hi", calls=(call,))
+    messages = (
+        Request((1, 2), Sampling(stop=("a",)), pictures=(picture,), thinking=MARKS[1]),
+        Request((1,), Sampling(), scripts=(Script("s", {}, {}),), messages=(said,), turn=Turn()),
+        *(wire.Load("a:b", "model", plan, "cache"), wire.Tokenize((Span("é"),)), wire.Cancel()),
+        wire.Adapt((Adapter(Path("lora"), 1.0, ModelFormat.GGUF, ""),)),
+        *(wire.Spelled((b"\xff",)), wire.Failure("InputError", "No."), events.Text("é")),
+        *(Build("1", "CUDA", (Gpu("Card", 8, 4),)), events.Odds(option, (option,))),
+        ModelInfo(512, 4, 16, False, vocabulary, None, Placement("CPU", "f16", 1)),
+        events.Finished(events.StopReason.END, (1,), 2, 1, 0, 0.5, 9.5),
+    )
+    ours, theirs = socket.socketpair()
+    with ours, theirs, theirs.makefile("rb") as sent:
+        end: wire.Wire[Any, Any] = wire.Wire(ours)
+        for number, message in enumerate(messages):
+            end.send(number, message)
+        end.hang_up()
+        return list(sent)
+
+
+def thoughts() -> list[bytes]:
+    return [
+        f"\n{marks.opening}\nHm, STOP.\n{marks.closing}\n{preamble}Yes é😀 STOP no".encode()
+        for marks in MARKS
+        for preamble in marks.preambles or [""]
+    ]
+
+
+def calls() -> list[bytes]:
+    given = '{"zip": "10", "days": 2}'
+    written = (
+        f'Let me look.\n<tool_call>\n{{"name": "sky", "arguments": {given}}}\n</tool_call>',
+        f'```json\n[{{"name": "sky", "parameters": {json.dumps(given)}}}]',
+        f"[TOOL_CALLS]sky[ARGS]{given}",
+        f"<｜tool▁calls▁begin｜>function<｜tool▁sep｜>sky\n```json\n{given}\n```",
+        f"<|channel|>commentary to=functions.sky json<|message|>{given}",
+        '<|tool_call>call:sky{days:2,zip:<|"|>10<|"|>}<tool_call|>',
+        "<tool_call>\n<function=sky>\n<parameter=days>\n2\n</parameter>\n</function>",
+        "<tool_call>sky\n<arg_key>zip</arg_key>\n<arg_value>10</arg_value>\n</tool_call>",
+    )
+    return [each.encode() for each in written]

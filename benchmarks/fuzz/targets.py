@@ -1,0 +1,207 @@
+"""What must hold of each parser, whatever it is given. A check raises if it does not."""
+
+import contextlib
+import json
+import re
+import socket
+import tempfile
+import threading
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePath
+from random import Random
+from typing import Any, AnyStr, get_args
+
+from modules.core.errors import EngineError, InglenookError, InputError, ModelFileError
+from modules.core.events import Called, Finished, StopReason, Text, Thought
+from modules.engine.text import TextStream
+from modules.library.gguf import Strides
+from modules.library.inspection import inspect_model
+from modules.prompts.calls import CallSieve
+from modules.services.characters import CharacterService
+from modules.services.moving import Moving
+from modules.store.archive import Archive
+from modules.store.characters import Character, CharacterStore
+from modules.store.database import Database
+from modules.store.formats.cards import CardFormat, write_card
+from modules.store.formats.items import Unusable
+from modules.store.formats.recognising import recognise
+from modules.store.history import History
+from modules.store.notebook import NotebookStore
+from modules.store.preferences import PreferenceStore
+from modules.store.presets import Presets
+from modules.store.templates import Templates
+from modules.worker.wire import Failure, Wire
+
+from . import mutation, seeds
+
+_STOPS = ((), ("STOP",), ("STOP", "TO", "\n\n", "😀 S"))
+
+
+@dataclass(frozen=True)
+class Target:
+    """`check` returns whether the input was of any use, as each seed must be."""
+
+    seeds: Callable[[], Sequence[bytes]]
+    mutate: Callable[[bytes, Random], bytes]
+    check: Callable[[bytes], bool]
+
+
+def inspected(data: bytes) -> bool:
+    """A vocabulary that is jumped gives what it gave when it was walked."""
+    strides: Strides = {}
+    with tempfile.NamedTemporaryFile(suffix=".gguf") as file:
+        (path := Path(file.name)).write_bytes(data)
+        try:
+            model = inspect_model(path, "model", strides)
+        except ModelFileError:
+            return False
+        assert inspect_model(path, "model", strides) == model
+    return True
+
+
+def imported(data: bytes) -> bool:
+    """What comes in does so only once, can be read, and can go out and come in again."""
+    items = list(recognise(data, PurePath("file")))
+    if all(isinstance(item, Unusable) for item in items):
+        return False
+    with _empty_home() as (moving, database, presets):
+        report = moving.take_in(items)
+        "".join([*report.problems, *report.remarks]).encode()  # They have to be shown.
+        assert not moving.take_in(items).added
+        for name in presets.names():
+            presets.read(name)
+        with database.transaction() as db:
+            for (owner,) in db.execute("SELECT DISTINCT owner FROM history").fetchall():
+                History(db, owner).only(())
+        characters = CharacterStore(database)
+        for face in characters.faces():
+            _write_and_read(characters.get(face.id), _dice(data).choice(get_args(CardFormat)))
+        again = moving.take_in(recognise(b"".join(moving.everything()), PurePath("export")))
+        assert not again.problems, again.problems
+    return bool(report.added)
+
+
+def preset_read(data: bytes) -> bool:
+    """From the presets' folder, and by import."""
+    with tempfile.TemporaryDirectory() as folder, contextlib.suppress(InputError):
+        Path(folder, "Mine.yaml").write_bytes(data)
+        Presets([Path(folder)]).read("Mine").values()
+    return imported(data)
+
+
+def received(data: bytes) -> bool:
+    """What is received can be passed on."""
+    try:
+        messages = _over_a_wire(lambda end: end.sendall(data))
+    except EngineError:
+        return False
+
+    def pass_on(end: socket.socket) -> None:
+        wire: Wire[Any, Any] = Wire(end)
+        for call, message in messages:
+            wire.send(call, message)
+
+    if not re.search(r"\b(nan|inf)\b", repr(messages)):  # JSON has neither.
+        assert _over_a_wire(pass_on) == messages
+    for _, message in messages:
+        assert not isinstance(message, Failure) or isinstance(message.error(), InglenookError)
+    return bool(messages)
+
+
+def thoughts_split(data: bytes) -> bool:
+    """Streamed equals whole."""
+    dice = _dice(data)
+    stops, drop = dice.choice(_STOPS), dice.random() < 0.5
+    marks = next((each for each in seeds.MARKS if each.closing.encode() in data), seeds.MARKS[0])
+    thinking = dice.choice((marks, marks, replace(marks, begun=True), None))
+
+    def read(pieces: Iterable[bytes]) -> tuple[str, str, str | None]:
+        stream = TextStream(stops, thinking, drop_first_space=drop)
+        events = [event for each in pieces if not stream.stopped_by for event in stream.feed(each)]
+        events += stream.flush()
+        assert all(event.text for event in events)
+        return _joined(events, Thought), _joined(events, Text), stream.stopped_by
+
+    whole = read([data])
+    assert read(_pieces(data, dice)) == whole
+    assert not any(stop in whole[1] for stop in stops)
+    return any(whole)
+
+
+def calls_found(data: bytes) -> bool:
+    """Streamed equals whole, with no call no text is lost, and a call can be sent as JSON."""
+    text, end = data.decode(errors="replace"), Finished(StopReason.END, (), 0, 0, 0, 0, 0)
+
+    def read(pieces: Iterable[str]) -> tuple[str, list[str]]:
+        sieve = CallSieve(seeds.TOOLS)
+        events = [event for each in pieces for event in sieve(Text(each))] + list(sieve(end))
+        calls = [(e.call.name, e.call.arguments) for e in events if isinstance(e, Called)]
+        return _joined(events, Text), [json.dumps(call, allow_nan=False) for call in calls]
+
+    said, calls = read([text])
+    assert read(_pieces(text, _dice(data))) == (said, calls)
+    assert text.startswith(said) if calls else said == text
+    return bool(calls)
+
+
+@contextlib.contextmanager
+def _empty_home() -> Iterator[tuple[Moving, Database, Presets]]:
+    with tempfile.TemporaryDirectory() as folder, contextlib.closing(Database(None)) as database:
+        characters = CharacterService(CharacterStore(database), PreferenceStore(database), {})
+        presets, templates = Presets([Path(folder, "p")]), Templates([Path(folder, "t")])
+        moving = Moving(Archive(database), characters, presets, templates, NotebookStore(database))
+        yield moving, database, presets
+
+
+def _write_and_read(character: Character, form: CardFormat) -> None:
+    # A plain picture of the usual size would take most of the time.
+    written = write_card(replace(character, picture=character.picture or seeds.png()), form)
+    (item,) = recognise(written, PurePath("card"))
+    assert isinstance(item, Character), (form, item)
+
+
+def _over_a_wire(write: Callable[[socket.socket], None]) -> list[tuple[int, Any]]:
+    ours, theirs = socket.socketpair()
+
+    def speak() -> None:
+        with theirs, contextlib.suppress(OSError):
+            write(theirs)
+
+    threading.Thread(target=speak).start()  # A socket holds only so much that is unread.
+    return list(Wire(ours))
+
+
+def _dice(data: bytes) -> Random:
+    """An input is always tried in the same way, so that a fault can be repeated."""
+    return Random(zlib.crc32(data))
+
+
+def _pieces(whole: AnyStr, dice: Random) -> Iterator[AnyStr]:
+    at, longest = 0, dice.choice((1, 4, 16)) + len(whole) // 1000
+    while at < len(whole):
+        yield whole[at : (at := at + dice.randint(1, longest))]
+
+
+def _joined(events: Iterable[object], kind: type[Text | Thought]) -> str:
+    return "".join(event.text for event in events if isinstance(event, kind))
+
+
+def _of_chat(data: bytes, dice: Random) -> bytes:
+    return (mutation.of_zip if data.startswith(b"PK") else mutation.of_json)(data, dice)
+
+
+TARGETS = {
+    "gguf": Target(seeds.ggufs, mutation.of_gguf, inspected),
+    "card-json": Target(seeds.json_cards, mutation.of_json, imported),
+    "card-yaml": Target(seeds.yaml_cards, mutation.of_yaml, imported),
+    "card-png": Target(seeds.png_cards, mutation.of_png, imported),
+    "card-charx": Target(seeds.charx_cards, mutation.of_zip, imported),
+    "chats": Target(seeds.chats, _of_chat, imported),
+    "export": Target(seeds.exports, mutation.of_json, imported),
+    "presets": Target(seeds.presets, mutation.of_yaml, preset_read),
+    "wire": Target(seeds.lines, mutation.of_wire, received),
+    "thoughts": Target(seeds.thoughts, mutation.of_reply, thoughts_split),
+    "calls": Target(seeds.calls, mutation.of_reply, calls_found),
+}

@@ -1,0 +1,22 @@
+"""A little of each fuzz target, always the same. `python -m benchmarks.fuzz` is the long run."""
+
+from random import Random
+
+import pytest
+
+from benchmarks.fuzz.targets import TARGETS
+
+ROUNDS = {"gguf": 300, "wire": 300, "thoughts": 500, "calls": 500}
+
+
+@pytest.mark.parametrize("name", TARGETS)
+def test_damaged_input_is_read_soundly_or_refused_clearly(name):
+    target, dice = TARGETS[name], Random(name)
+    seeds = target.seeds()
+    assert all(map(target.check, seeds))
+    usable = []
+    for _ in range(ROUNDS.get(name, 60)):
+        data = target.mutate(dice.choice(dice.choice([seeds, usable or seeds])), dice)
+        if target.check(data):
+            usable.append(data)
+    assert usable
