@@ -3,7 +3,8 @@
 import asyncio
 import statistics
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -11,7 +12,7 @@ from modules.core.events import Text
 from modules.core.messages import Message, Role
 from modules.core.sampling import Sampling
 
-from .client import chat, user
+from .client import Timed, chat, user
 from .crowd import Crowd, Errand, is_at_rest, signed_errands, solo_errands
 from .inputs import SAMPLER, model_gguf
 from .rounds import choose_rows, report, spread, take_turns
@@ -27,23 +28,28 @@ def overhead() -> None:
         scripted_services(Path(other)) as services,
     ):
 
-        def direct(number: int) -> float:
-            start, sampling = (
-                time.perf_counter(),
-                Sampling().changed(SAMPLER | {"max_new_tokens": 2}),
-            )
-            stream = services.models.ready().answer([Message(Role.USER, f"{number}?")], sampling)
+        def direct(text: str, tokens: int) -> Timed:
+            start = time.perf_counter()
+            sampling = Sampling().changed(SAMPLER | {"max_new_tokens": tokens})
+            stream = services.models.ready().answer([Message(Role.USER, text)], sampling)
             waits = [time.perf_counter() - start for event in stream if isinstance(event, Text)]
-            return 1000 * waits[0]
+            return Timed("", tokens, 0, waits)
 
-        def through_http(number: int) -> float:
-            return 1000 * chat(server.port, [user(f"{number}?")], max_tokens=2).first_token_seconds
+        def through_http(text: str, tokens: int) -> Timed:
+            return chat(server.port, [user(text)], max_tokens=tokens)
 
-        samples = take_turns({"through HTTP": through_http, "direct": direct}, 200)
-        report("First token, ms", samples)
-        print("  added:", spread([a - b for a, b in zip(*samples.values(), strict=True)]))
-        long = [chat(server.port, [user(f"{n}!")], max_tokens=1000) for n in range(9)]
-        print("Tokens a second, each its own event:", spread([r.tokens_per_second for r in long]))
+        def first_token(ask: Callable[[str, int], Timed], number: int) -> float:
+            return 1000 * ask(f"{number}?", 2).first_token_seconds
+
+        def rate(ask: Callable[[str, int], Timed], number: int) -> float:
+            return ask(f"{number}!", 1000).tokens_per_second
+
+        ways = {"through HTTP": through_http, "direct": direct}
+        waits = take_turns({name: partial(first_token, ask) for name, ask in ways.items()}, 200)
+        report("First token, ms", waits)
+        print("  added:", spread([a - b for a, b in zip(*waits.values(), strict=True)]))
+        rates = take_turns({name: partial(rate, ask) for name, ask in ways.items()}, 9)
+        report("Tokens a second, each its own event", rates)
 
 
 def crowd() -> None:

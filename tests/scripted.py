@@ -154,7 +154,6 @@ def load(path, plan, on_progress):
             os.abort()
 
     def misbehave(cache):
-        print("native code writes to stdout as it pleases", flush=True)
         text = bytes(token for token in cache if token < 256).decode(errors="replace")
         if abort_on and text.endswith(abort_on):
             print("kernel.c:1: ASSERT(heads) failed\n#0 a backtrace", file=sys.stderr, flush=True)
@@ -162,10 +161,11 @@ def load(path, plan, on_progress):
         if hang_on and text.endswith(hang_on):
             os.read(os.pipe()[0], 1)
 
+    print("native code writes to stdout as it pleases", flush=True)
     if "load" in (abort_on, hang_on):
         misbehave(b"load")
     outbox.GATHER_SECONDS = 0  # All the text before a fault is then known to have been sent.
-    made = backend(on_forward=misbehave, **settings)
+    made = backend(on_forward=misbehave if abort_on or hang_on else None, **settings)
     # A draft would run past the token at which the fault is to strike.
     return replace(made, can_draft=not (abort_on or hang_on))
 
