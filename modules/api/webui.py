@@ -46,7 +46,7 @@ def routes(served: Served) -> APIRouter:
 
     @api.get("/health")
     def health() -> Json:
-        """It needs no key."""
+        """Whether the server is up. It needs no key."""
         return {"status": "ok"}
 
     @api.post("/encode")
@@ -59,7 +59,7 @@ def routes(served: Served) -> APIRouter:
 
     @api.post("/token-count")
     async def token_count(body: TextBody, request: Request) -> Json:
-        """How many those are."""
+        """How many tokens a text has."""
         return {"length": (await encode(body, request))["length"]}
 
     @api.post("/decode")

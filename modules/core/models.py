@@ -160,7 +160,8 @@ class ModelInfo:
 
     def require(self, ability: str) -> None:
         if reason := self.lacks.get(ability):
-            raise InputError(f"{ability} cannot be used. {reason}")
+            is_setting = ability not in ("odds", "tokens")
+            raise InputError(f"{ability} cannot be used. {reason}" if is_setting else reason)
 
     def check(self, request: Request) -> None:
         """Refuse what this model cannot run, before native code sees it."""

@@ -72,7 +72,7 @@ class RemoteEngine:
             placement=Placement(remote.address, "remote", 0),
             sees=True,
             notes=(
-                "What you write is sent to that server. Token counts are estimates.",
+                "What you write is sent to the remote server. Token counts are estimates.",
                 *([] if window else [_NO_WINDOW]),
             ),
             is_remote=True,
