@@ -13,6 +13,7 @@ from filelock import FileLock, Timeout
 
 from ..core.errors import DownloadError, InputError
 from ..core.models import ModelFile, ModelFormat
+from ..core.partials import replacing
 from ..core.paths import under
 from ..core.progress import OnProgress, Progress, format_bytes
 from .background import in_background
@@ -56,6 +57,14 @@ def unfinished(folder: Path) -> dict[Source, Path]:
         with suppress(OSError, ValueError, InputError), FileLock(note.with_name("lock"), timeout=0):
             found[parse_source(note.read_text("utf-8"))] = note.parent
     return found
+
+
+def sweep_staging(folder: Path) -> None:
+    """Clear what a kill left before a download's note was written, or while it was tidied away."""
+    for staging in folder.glob(f"{_STAGING}*"):
+        if not os.path.lexists(staging / _NOTE):
+            with suppress(OSError), FileLock(staging / "lock", timeout=0):
+                shutil.rmtree(staging)
 
 
 def download(
@@ -194,7 +203,8 @@ class _Job:
         staging.mkdir(parents=True, exist_ok=True)
         try:
             with FileLock(staging / "lock", timeout=0.5):
-                (staging / _NOTE).write_text(str(self._source), "utf-8")
+                with replacing(staging / _NOTE) as note:
+                    note.write_text(str(self._source), "utf-8")
                 yield staging
         except Timeout:
             raise DownloadError(

@@ -133,6 +133,7 @@ class Services:
         paths = self.paths
         written = paths.preset_folders[-1], paths.template_folders[-1]
         partials.sweep([paths.data, paths.models, paths.loras, *written])
+        self.downloads.sweep()
         with contextlib.suppress(StoreError):  # A full disk must not keep chats from being read.
             self.chats.sweep()
 

@@ -16,7 +16,7 @@ from ..core.progress import OnProgress, Progress
 from ..hardware.guessing import likely_model
 from ..hardware.planning import USUAL_WINDOW
 from ..library.choosing import Variant, usual
-from ..library.download import Offer, download, look_up, unfinished
+from ..library.download import Offer, download, look_up, sweep_staging, unfinished
 from ..library.naming import quantisation_in
 from ..library.source import Source, parse_source
 from ..library.starters import FIRST, FIRST_AS_FOLDER
@@ -90,6 +90,10 @@ class Downloads:
     def discard(self, text: str) -> None:
         if staging := self._unfinished().get(parse_source(text)):
             shutil.rmtree(staging, ignore_errors=True)
+
+    def sweep(self) -> None:
+        for folder in (self._paths.models, self._paths.loras):
+            sweep_staging(folder)
 
     def _unfinished(self) -> dict[Source, Path]:
         return unfinished(self._paths.models) | unfinished(self._paths.loras)

@@ -10,7 +10,7 @@ from huggingface_hub import close_session, constants
 from modules.core.errors import CancelledError, DownloadError, InputError
 from modules.core.progress import ignore_progress
 from modules.library.choosing import usual
-from modules.library.download import download, look_up, unfinished
+from modules.library.download import download, look_up, sweep_staging, unfinished
 from modules.library.hub import fetch_small_model, search
 from modules.library.shelf import Shelf
 from modules.library.source import parse_source
@@ -261,3 +261,12 @@ def test_the_real_hub(tmp_path):
     model = Shelf(tmp_path).find(real_models.CHAT)
     assert (model.path, model.number_type) == (path, "bfloat16")
     assert (path / "tokenizer.json").exists()
+
+
+def test_a_sweep_takes_only_the_hidden_folders_that_cannot_be_resumed(hub, tmp_path):
+    cancel_halfway(hub, tmp_path)
+    write(tmp_path, {".downloading-a.gguf/lock": b"", ".downloading-b/half": b"x", "x.gguf": MODEL})
+    (tmp_path / ".downloading-c").mkdir()
+    sweep_staging(tmp_path)
+    assert {path.name for path in tmp_path.iterdir()} == {f".downloading-{NAME}", "x.gguf"}
+    assert len(unfinished(tmp_path)) == 1
