@@ -5,6 +5,7 @@ import os
 import re
 import sys
 import zlib
+from collections import deque
 from dataclasses import replace
 
 import numpy as np
@@ -166,6 +167,7 @@ def load(path, plan, on_progress):
         misbehave(b"load")
     outbox.GATHER_SECONDS = 0  # All the text before a fault is then known to have been sent.
     made = backend(on_forward=misbehave if abort_on or hang_on else None, **settings)
+    made.runner.batches = deque(maxlen=0)  # No test can read them here, and they would pile up.
     # A draft would run past the token at which the fault is to strike.
     return replace(made, can_draft=not (abort_on or hang_on))
 
