@@ -13,9 +13,11 @@ ASSETS = Path(__file__).parent / "assets"
 def panel(name: str) -> gr.HTML:
     """NAME.html, brought to life by NAME.js. The template is constant: it would run any data."""
     script = f"new URL('ui/assets/{name}.js', document.baseURI)"
+    # Until its script has arrived, a panel would lose what was done to it.
+    wake = "({ mount }) => { element.inert = false; mount(element); }"
     return gr.HTML(
         html_template=(ASSETS / f"{name}.html").read_text("utf-8"),
-        js_on_load=f"import({script}).then((module) => module.mount(element))",
+        js_on_load=f"element.inert = true; import({script}).then({wake})",
         apply_default_css=False,
         elem_id=name,
     )

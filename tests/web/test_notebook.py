@@ -133,3 +133,15 @@ def test_a_second_tab_cannot_silently_undo_the_first(visit, scripted_url, servic
     press(second, "Keep this text")
     assert saved(second, services).text == "Second"
     assert services.notebook.store.earlier(document, 1) == "First"
+
+
+def test_a_panel_cannot_be_used_before_its_script_has_arrived(visit, scripted_url):
+    page, held = visit(scripted_url), []
+    page.route("**/notebook.js", lambda route: held.append(route))
+    with page.expect_request("**/notebook.js"):
+        page.get_by_role("tab", name="Notebook").click()
+    tint = page.locator(".tint")
+    tint.click(force=True)
+    expect(tint).not_to_be_checked()
+    held[0].continue_()
+    tint.check()
