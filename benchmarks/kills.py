@@ -68,7 +68,8 @@ class Ordeal:
         for thread in threads:
             thread.join()
         self.counts["kills"] += 1
-        if not _comes_true(lambda: all(map(_is_gone, workers))):
+        is_gone = importlib.import_module("tests.running").is_gone
+        if not _comes_true(lambda: all(map(is_gone, workers))):
             self.faults.append("A worker outlived its server.")
 
     @contextlib.contextmanager
@@ -184,13 +185,6 @@ def _comes_true(condition: Callable[[], bool]) -> bool:
     while not (result := condition()) and time.monotonic() < deadline:
         time.sleep(0.02)
     return result
-
-
-def _is_gone(process: psutil.Process) -> bool:
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 def main(kills: int = 200) -> None:

@@ -5,7 +5,6 @@ import io
 import json
 import sys
 import time
-import zipfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,6 +14,7 @@ import psutil
 from PIL import Image
 
 from .client import user
+from .fuzz.seeds import zipped
 from .scripted import scripted_server
 
 _CAP_BYTES, _CAP_SECONDS = 2 * 10**9, 60
@@ -34,9 +34,7 @@ def picture(pixels: int) -> bytes:
 
 
 def docx(unpacked: int) -> bytes:
-    with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("word/document.xml", b"<a/>".ljust(unpacked))
-    return file.getvalue()
+    return zipped({"word/document.xml": b"<a/>".ljust(unpacked)})
 
 
 def nested(levels: int) -> bytes:

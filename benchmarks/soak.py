@@ -98,7 +98,7 @@ async def soak(port: int, server: psutil.Process, models: Sequence[Path], minute
         for number in range(1, _SWITCHES + 1):
             await asyncio.sleep(_PERIODS * period * 0.6 / _SWITCHES)
             model = str(models[number % len(models)])
-            await web.post("/ui/load", json={"name": model, "replies": "wait"})
+            (await web.post("/ui/load", json={"name": model, "replies": "wait"})).raise_for_status()
             mixture.outcomes["switches"] += 1
 
     async def watch() -> None:

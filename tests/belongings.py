@@ -1,12 +1,12 @@
 """Files as other apps write them."""
 
 import base64
-import io
 import json
 import struct
 import zipfile
 import zlib
 
+from benchmarks.fuzz import seeds
 from tests.pictures import plain
 
 NAME = 'AC/DC: "Live"?'
@@ -93,11 +93,7 @@ def png_card(card=CARD):
 
 
 def zipped(**files):
-    packed = io.BytesIO()
-    with zipfile.ZipFile(packed, "w") as archive:
-        for name, data in files.items():
-            archive.writestr(name, data)
-    return packed.getvalue()
+    return seeds.zipped(files, zipfile.ZIP_STORED)
 
 
 def pdf(text):

@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Iterator
 from enum import Enum
-from typing import Any, Literal, get_args, get_origin
+from typing import Literal, get_args, get_origin
 
 from ..core.load_options import LoadOptions
 from ..core.plan import Verdict
@@ -74,16 +74,16 @@ def reference() -> str:
     return "\n".join([*lines, *_json_table(), _OLD_FLAGS, *_old_table(), ""])
 
 
-def _json_table() -> Iterator[str]:
-    def names(kind: Any) -> str:
-        words = (
-            [repr(each.value) for each in kind] if issubclass(kind, Enum) else kind.__annotations__
-        )
-        return ", ".join(f"`{word}`".replace("'", '"') for word in words)
+def json_names(kind: type) -> list[str]:
+    """An enum's values, or a dataclass's fields."""
+    return [each.value for each in kind] if issubclass(kind, Enum) else list(kind.__annotations__)
 
+
+def _json_table() -> Iterator[str]:
     yield "## What --json prints\n\n| Of | Fields or values |\n|---|---|"
     for title, kind in JSON_OUTPUT.items():
-        yield f"| {title} | {names(kind)} |"
+        form = '`"{}"`' if issubclass(kind, Enum) else "`{}`"
+        yield f"| {title} | {', '.join(map(form.format, json_names(kind)))} |"
     yield ""
 
 

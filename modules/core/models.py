@@ -160,8 +160,7 @@ class ModelInfo:
 
     def require(self, ability: str) -> None:
         if reason := self.lacks.get(ability):
-            is_setting = ability not in ("odds", "tokens")
-            raise InputError(f"{ability} cannot be used. {reason}" if is_setting else reason)
+            raise InputError(reason)
 
     def check(self, request: Request) -> None:
         """Refuse what this model cannot run, before native code sees it."""
@@ -187,10 +186,12 @@ class ModelInfo:
                 name: sampling.is_set(name)
                 for name in ("regex", "grammar_string", "banned_strings")
             }
-            promised["odds"] = request.odds is not None
             promised["tool_choice"] = bool(request.turn and request.turn.must_call)
             for name in filter(promised.__getitem__, promised):
-                self.require(name)
+                if reason := self.lacks.get(name):
+                    raise InputError(f"{name} cannot be used. {reason}")
+            if request.odds is not None:
+                self.require("odds")
         if self.encoder_decoder and (sampling.banned_strings or request.score_prompt):
             raise InputError(
                 "An encoder-decoder model can neither take back a phrase nor score its prompt. "

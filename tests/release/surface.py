@@ -3,14 +3,13 @@
 import ast
 import inspect
 import re
-from enum import Enum
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from modules.cli import serve
 from modules.cli.flags import build_parser
 from modules.cli.old_flags import OLD_FLAGS
-from modules.cli.reference import JSON_OUTPUT
+from modules.cli.reference import JSON_OUTPUT, json_names
 from modules.core.paths import PACKAGE, Paths
 from modules.core.sampling import Sampling
 from modules.plugins import interface, webui_script
@@ -32,8 +31,7 @@ def command_line():
         yield f"command {name}"
         yield from (f"command {name} {each}" for each in set(arguments(command)) - shared)
     for kind in JSON_OUTPUT.values():
-        names = [each.value for each in kind] if issubclass(kind, Enum) else kind.__annotations__
-        yield from (f"json {kind.__name__}: {name}" for name in names)
+        yield from (f"json {kind.__name__}: {name}" for name in json_names(kind))
     manual = (PACKAGE.parent / "docs/install.md").read_text()
     source = "".join(
         path.read_text()

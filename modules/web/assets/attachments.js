@@ -59,8 +59,7 @@ export class Attachments {
         const stored = await upload("files", file, chat ? { chat } : {});
         if (chat === this.chat || !chat) this.#set([...this.list, stored]);
       } catch (error) {
-        const unnamed = error.status === 413 && !error.message.includes(file.name);
-        problems.push(unnamed ? `${file.name}: ${error.message}` : error.message);
+        problems.push(error.message);
       }
     }
     if (problems.length) throw new Error(problems.join(" "));

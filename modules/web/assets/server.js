@@ -9,7 +9,11 @@ export function call(method, path, body) {
 
 export function upload(path, file, query = {}) {
   const named = new URLSearchParams({ name: file.name, ...query });
-  return sendBytes(`${path}?${named}`, file);
+  return sendBytes(`${path}?${named}`, file).catch((error) => {
+    // What is too large is refused unread, so that message alone has no name in it.
+    if (error.status === 413) error.message = `${file.name}: ${error.message}`;
+    throw error;
+  });
 }
 
 export function sendBytes(path, body) {
