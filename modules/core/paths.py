@@ -39,7 +39,7 @@ class Paths:
     @property
     def preset_folders(self) -> tuple[Path, ...]:
         """In each such list, a later folder hides an earlier one."""
-        return self.shipped / "presets", self.root / "presets"
+        return self.shipped / "presets", self.data / "presets"
 
     @property
     def extension_folders(self) -> tuple[Path, ...]:

@@ -8,6 +8,7 @@ from modules.core.paths import Paths, under
 def test_a_checkout_keeps_its_data_beside_server_py(tmp_path):
     paths = Paths.locate(package=tmp_path / "modules")
     assert (paths.models, paths.data) == (tmp_path / "models", tmp_path / "user_data")
+    assert paths.preset_folders == (tmp_path / "presets", tmp_path / "user_data/presets")
 
 
 def test_an_install_keeps_it_in_the_platform_folder(tmp_path):
