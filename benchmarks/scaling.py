@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import sys
 import tracemalloc
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -16,6 +17,8 @@ from .chats import export, timed
 from .notebook import document
 from .scripted import scripted_services
 
+# Ten times, and room for noise. A job that grows with the square comes near 100.
+MOST_GROWTH = 15
 Jobs = Iterator[tuple[str, Callable[[], object]]]
 
 
@@ -30,7 +33,7 @@ def chats(services: Services, count: int) -> Jobs:
 def messages(services: Services, count: int) -> Jobs:
     data = export(count)
     yield "import", lambda: services.moving.take_in(recognise(data, PurePath("chats.json")))
-    chat = services.chats.get(services.archives.saved.chats.ids()[0])
+    chat = services.chats.get(*services.archives.saved.chats.titles())
     yield "open", lambda: services.chat.read(chat.id, 30)
     yield "prompt", lambda: services.chat.composing.look_ahead(chat, chat.head, "Hello", ())
     yield "fork", lambda: services.chats.fork(chat.id, chat.head or 0)
@@ -67,6 +70,7 @@ def measure(
 
 def main() -> None:
     os.environ["INGLENOOK_OWN_MODELS_ONLY"] = "1"
+    faults = []
     for kind, usual in ((chats, 100), (messages, 1000), (models, 200), (words, 100_000)):
         measure(kind, 10, timed)  # Imports and the like are paid for here.
         small, large, light, heavy = (
@@ -80,6 +84,9 @@ def main() -> None:
                 f"({large[job] / small[job]:.1f} times), {heavy[job] / 1e6:.1f} MB "
                 f"({heavy[job] / light[job]:.1f} times)"
             )
+            if max(large[job] / small[job], heavy[job] / light[job]) > MOST_GROWTH:
+                faults.append(f"{kind.__name__}, {job} grows faster than the job.")
+    sys.exit("\n".join(faults) or None)
 
 
 if __name__ == "__main__":

@@ -33,7 +33,7 @@ from modules.prompts.calls import SIGNS
 from modules.store.characters import Character
 from modules.store.formats import own
 from modules.store.formats.cards import write_card
-from modules.store.formats.items import FoundTemplate
+from modules.store.formats.items import FoundPreset, FoundTemplate, Unusable
 from modules.store.history import Delta
 from modules.store.notebook import Document, Mark, Way, WholeDocument
 from modules.store.records import Attachment, Chat, Receipt, StoredMessage, WholeChat
@@ -195,11 +195,13 @@ def exports() -> list[bytes]:
     sections: dict[str, list[object]] = {
         "personas": [Persona(name="Zoë")],
         "characters": [Character("a0", Card(**_CARD), {"spec": ""}, png(), charx_cards()[0])],
+        "presets": [FoundPreset("Mine", {"top_k": 3, "logit_bias": {"4": 2}})],
         "templates": [FoundTemplate("Mine", "{{ messages }}")],
         "notebooks": [WholeDocument(document, {"take": [["It", 0.5]]}, history)],
         "chats": [WholeChat(chat, messages, history, {digest: note})],
     }
-    parts = [sections, *({name: items} for name, items in sections.items())]
+    whole = sections | {"left_out": [Unusable("A chat", "it could not be exported.")]}
+    parts = [whole, *({name: items} for name, items in sections.items())]
     return [b"".join(own.write(**part)) for part in parts]
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from ..core.errors import InputError
 from ..core.partials import replacing
 from .loading import open_services
+from .terminal import say
 
 
 def main(args: argparse.Namespace) -> None:
@@ -13,8 +14,12 @@ def main(args: argparse.Namespace) -> None:
     if target.is_dir() or not target.parent.is_dir():
         raise InputError(f"{target} is no place for a file. Name one in a folder that exists.")
     with open_services(args, {}) as services, replacing(target) as new, new.open("wb") as file:
-        if args.only:
-            file.write(services.chats.markdown(args.only).encode())
-        else:
-            file.writelines(services.moving.everything())
+        export = services.moving.everything()
+        file.writelines([services.chats.markdown(args.only).encode()] if args.only else export)
+    for item in export.left_out:
+        say(f"{item.name}: {item.cause}")
     print(target)
+    if count := len(export.left_out):
+        raise InputError(
+            f"{count:,} could not be exported, as said above. The rest is in the file."
+        )

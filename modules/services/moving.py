@@ -1,9 +1,8 @@
 """Moving in and out. Importing only ever adds, and only what is not here yet."""
 
-import contextlib
 import itertools
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 
 from ..core.chat_setup import Persona
@@ -11,7 +10,6 @@ from ..core.errors import InputError
 from ..core.text import decode_text, well_formed
 from ..store.archive import Archive
 from ..store.characters import Character
-from ..store.formats import own
 from ..store.formats.items import FoundChat, FoundPreset, FoundTemplate, Item, Unusable
 from ..store.named_files import NamedFiles
 from ..store.notebook import NotebookStore, WholeDocument
@@ -19,6 +17,7 @@ from ..store.presets import Presets, preset_from
 from ..store.templates import Templates
 from ..store.yaml_files import as_yaml
 from .characters import CharacterService
+from .exporting import Export
 
 
 @dataclass
@@ -69,20 +68,10 @@ class Moving:
                 report.known += not is_new
         return report
 
-    def everything(self) -> Iterator[bytes]:
-        store = self._characters.store
-        return own.write(
-            personas=[each for each in [self._characters.persona] if each != Persona()],
-            characters=(store.get(face.id) for face in store.faces()),
-            templates=self._own_templates(),
-            notebooks=map(self._notebooks.whole, self._notebooks.titles()),
-            chats=map(self._archive.whole.read, self._archive.chats.ids()),
+    def everything(self) -> Export:
+        return Export(
+            self._archive, self._characters, self._presets, self._templates, self._notebooks
         )
-
-    def _own_templates(self) -> Iterator[FoundTemplate]:
-        for name in self._templates.files.paths():
-            with contextlib.suppress(InputError):
-                yield FoundTemplate(name, self._templates.read(name))
 
     def _add(self, item: Item, report: Report) -> tuple[str, bool]:
         characters = self._characters

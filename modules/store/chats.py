@@ -59,9 +59,9 @@ class ChatStore:
             )
             return [Summary(chat, title, at, bool(pinned)) for chat, title, at, pinned in rows]
 
-    def ids(self) -> list[str]:
+    def titles(self) -> dict[str, str]:
         with self._database.transaction() as db:
-            return [row[0] for row in db.execute("SELECT id FROM chats WHERE title != ''")]
+            return dict(db.execute("SELECT id, title FROM chats WHERE title != ''").fetchall())
 
     def search(self, typed: str) -> list[Hit]:
         if not (query := fts_query(typed)):

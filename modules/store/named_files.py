@@ -25,6 +25,9 @@ class NamedFiles:
             if path.suffix.lower() == suffix
         }
 
+    def own(self) -> list[str]:
+        return [name for name, path in self.paths().items() if path.parent == self._folders[-1]]
+
     def find(self, name: str) -> Path | None:
         paths = self.paths()
         alike = (path for known, path in reversed(paths.items()) if known.lower() == name.lower())
@@ -48,7 +51,7 @@ class NamedFiles:
         self._change(name, Path.unlink)
 
     def _change(self, name: str, change: Callable[[Path], object]) -> None:
-        if not (path := self.find(name)) or path.parent != self._folders[-1]:
+        if not (path := self.find(name)) or path.stem not in self.own():
             raise InputError(f"{name} is not one of your own, so it stays as it is.")
         try:
             change(path)

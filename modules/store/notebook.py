@@ -68,6 +68,12 @@ class NotebookStore:
     def __init__(self, database: Database) -> None:
         self._database = database
 
+    def names(self) -> dict[str, str]:
+        """Titles, or else ids. No text is read, so a damaged one does not hide the others."""
+        with self._database.transaction() as db:
+            rows = db.execute("SELECT id, title FROM documents")
+            return {key: title or key for key, title in rows}
+
     def titles(self) -> dict[str, str]:
         """The latest first. One with no title goes by its first words."""
         with self._database.transaction() as db:

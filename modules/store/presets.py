@@ -37,6 +37,12 @@ def style_of(sampling: Sampling) -> dict[str, Any]:
     return sampling.model_dump(mode="json", exclude=task)
 
 
+def as_settings(sampling: Sampling, among: set[str] | None = None) -> dict[str, Any]:
+    """Those that are not neutral. There is always one, or the file would not pass for a preset."""
+    values = sampling.model_dump(mode="json", include=among)
+    return {key: it for key, it in values.items() if sampling.is_set(key)} or {"temperature": 1.0}
+
+
 class Presets:
     def __init__(self, folders: Sequence[Path]) -> None:
         self.files = NamedFiles(folders, (".json", ".yml", ".yaml"))
@@ -56,9 +62,8 @@ class Presets:
             ) from None
 
     def save(self, name: str, sampling: Sampling) -> None:
-        values = style_of(sampling) | sampling.model_dump(mode="json", include=_BANS_AND_STOPS)
-        changed = {key: it for key, it in values.items() if sampling.is_set(key)}
-        self.files.write(name, as_yaml(changed or {"temperature": 1.0}))
+        kept = style_of(sampling).keys() | _BANS_AND_STOPS
+        self.files.write(name, as_yaml(as_settings(sampling, kept)))
 
     def rename(self, old: str, new: str) -> None:
         self._spare_the_default(old)

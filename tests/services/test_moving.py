@@ -177,6 +177,25 @@ def test_a_whole_webui_folder_comes_in_and_is_not_changed(services, tmp_path):
     assert builder().write(said, turn).text == "Rules.\n\nU: 1\nB: 2</s>\nU: 3\nB:"
 
 
+def test_what_is_sound_in_a_damaged_database_is_exported_and_the_rest_is_named(tmp_path):
+    with closing(Services(Paths.locate(tmp_path))) as services:
+        take(services, as_json({"data": [["Sound", "Yes"]]}))
+        take(services, b"x " * 20_000 + b"HIT " * 3000 + b"y " * 20_000, "Long.md")
+        take(services, b"It was a dark night.", "Short.md")
+    file, target = tmp_path / "inglenook.db", tmp_path / "all.json"
+    data = file.read_bytes()
+    page = data.index(b"HIT " * 1000) // 4096 * 4096
+    file.write_bytes(data[:page] + b"\xff" * 8192 + data[page + 8192 :])
+    done = inglenook("--user-data-dir", tmp_path, "export", "--output", target)
+    assert (done.returncode, "The notebook 'Long'" in done.stderr) == (1, True)
+    with closing(Services(Paths.locate(tmp_path / "other"))) as other:
+        report = take(other, target.read_bytes())
+    assert report.added == {"chat": 1, "notebook": 1}
+    (problem,) = report.problems
+    assert problem.startswith("The notebook 'Long' was left out")
+    assert "is damaged" in problem
+
+
 def test_an_export_restores_everything(services, load_scripted, tmp_path):
     load_scripted("Fine.")
     services.characters.change_persona({"name": "Zoë"})
@@ -184,6 +203,7 @@ def test_an_export_restores_everything(services, load_scripted, tmp_path):
     take(services, as_json(WEBUI_CHAT))
     take(services, b"It was a dark night.", "story.md")
     take(services, b"[gMASK]{{ messages }}", "Mine.jinja")
+    take(services, b"top_k: 7\nmax_new_tokens: 9\nlogit_bias: {5: -1}", "Mine.yaml")
     take(services, b'{"name": "Half", "tags": ["\\ud83d"], "scenario": ""}')
     chat = services.chats.new(services.characters.store.named(NAME))
     services.chats.set_up(chat, {"sampling": {"top_k": 3}})
@@ -207,6 +227,7 @@ def test_an_export_restores_everything(services, load_scripted, tmp_path):
         assert without_ids(b"".join(other.moving.everything())) == without_ids(target.read_bytes())
         assert list(other.notebook.store.titles().values()) == ["story"]
         assert "Mine" in other.briefer.templates.names()
+        assert other.choices.presets.read("Mine") == services.choices.presets.read("Mine")
         assert "user:Two" in other.archives.saved.messages.prompt(chat, 2)
         assert "## Zoë\n\nTwo" in other.chats.markdown(chat)
     services.chat.delete(chat, services.chats.get(chat).head - 1)

@@ -1,4 +1,4 @@
-"""Our own export: one JSON file with all that a user has written."""
+"""Our own export: one JSON file with what a user has written, less their settings."""
 
 import json
 import re
@@ -15,7 +15,7 @@ from ..history import Delta
 from ..notebook import WholeDocument
 from ..records import WholeChat
 from .cards import files_in_charx, is_portrait
-from .items import FoundChat, FoundTemplate, Item, attempt
+from .items import FoundChat, FoundPreset, FoundTemplate, Item, Unusable, attempt, refuse_deep
 
 VERSION = 1
 
@@ -29,9 +29,11 @@ _BASE64 = ConfigDict(
 _SECTIONS: dict[str, TypeAdapter[Any]] = {
     "personas": TypeAdapter(tuple[Persona], config=_BASE64),
     "characters": TypeAdapter(tuple[Character], config=_BASE64),
+    "presets": TypeAdapter(tuple[FoundPreset], config=_BASE64),
     "templates": TypeAdapter(tuple[FoundTemplate], config=_BASE64),
     "notebooks": TypeAdapter(tuple[WholeDocument], config=_BASE64),
     "chats": TypeAdapter(tuple[WholeChat], config=_BASE64),
+    "left_out": TypeAdapter(tuple[Unusable], config=_BASE64),
 }
 
 
@@ -80,6 +82,8 @@ def _item(section: str, entry: object) -> Item:
         case WholeDocument(document, _, history):
             _check_numbers(document.revision, document.aside_at)
             _check_history(history)
+        case FoundPreset(_, settings):
+            refuse_deep(settings)
         case Character(picture=picture, archive=archive):
             if archive:
                 files_in_charx(archive)
