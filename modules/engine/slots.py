@@ -1,7 +1,8 @@
 """The back end's cache slots: what each holds, and how a reply gets the most out of them."""
 
 import itertools
-from collections.abc import Generator, Sequence
+import time
+from collections.abc import Collection, Generator, Sequence
 from dataclasses import dataclass, field
 
 from ..core.requests import UNSAVED
@@ -12,6 +13,8 @@ from .reuse import WORTH_KEEPING, Held, Reuse, carries_on, reusable, turn_ends
 
 # How many idle tokens are tolerated in a cache that they slow down.
 _CROWD = 128
+# A forgotten owner's request may be on its way for so long. Later, it is a chat back from the bin.
+_LATE_SECONDS = 30
 
 
 @dataclass(eq=False)
@@ -43,7 +46,7 @@ class Slots:
         self.capacity = info.window * (2 if info.encoder_decoder else 1)
         self._backend = backend
         self._cache = cache
-        self._forgotten: set[str] = set()
+        self._forgotten_at: dict[str, float] = {}
         self._clock = itertools.count(1)
 
     @property
@@ -55,7 +58,7 @@ class Slots:
         slot = self._choose(reply)
         self._trim(slot, self._reuse(slot.held, reply))
         owner = reply.request.owner
-        slot.reply, slot.owner = reply, UNSAVED if owner in self._forgotten else owner
+        slot.reply, slot.owner = reply, UNSAVED if owner in self._just_forgotten() else owner
         idle = [other for other in self.all if not other.reply]
         if self._backend.crowds and sum(len(other.tokens) for other in idle) > _CROWD:
             for other in filter(self._park, idle):
@@ -110,11 +113,16 @@ class Slots:
                 yield from self._cache.write(slot.held, state)
 
     def forget(self, owner: str) -> None:
-        self._forgotten.add(owner)  # A request of its may still be on its way.
+        self._forgotten_at[owner] = time.monotonic()
         for slot in self.all:
             if slot.owner == owner and not slot.reply:
                 self.cut(slot, 0)
         self._cache.forget(owner)
+
+    def _just_forgotten(self) -> Collection[str]:
+        since = time.monotonic() - _LATE_SECONDS
+        self._forgotten_at = {owner: at for owner, at in self._forgotten_at.items() if at > since}
+        return self._forgotten_at
 
     def _reuse(self, held: Held, reply: Reply) -> Reuse:
         info = self._info

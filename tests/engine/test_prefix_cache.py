@@ -4,6 +4,7 @@ from dataclasses import replace
 import pytest
 
 from modules.core.requests import UNSAVED
+from modules.engine import slots
 from modules.engine.state_files import key_for
 from tests.rig import Rig
 from tests.scripted import END, backend
@@ -124,7 +125,7 @@ def test_the_key_follows_every_part_of_the_weights_and_the_engine(tmp_path):
     assert not {key_for(first, "v1 fp16"), key_for(tmp_path, "v1 fp16")} & set(keys)
 
 
-def test_forgetting_a_chat_clears_its_slot_its_ram_and_its_file(tmp_path):
+def test_forgetting_a_chat_clears_its_slot_its_ram_and_its_file(tmp_path, monkeypatch):
     rig = Rig(backend(slots=1), folder=tmp_path)
     for prompt, owner in ((A, "gone"), (B, "kept"), (C, "gone")):
         rig.run(prompt, owner=owner, **ONCE)
@@ -134,6 +135,10 @@ def test_forgetting_a_chat_clears_its_slot_its_ram_and_its_file(tmp_path):
     assert [cached(rig, prompt, owner="gone") for prompt in (C, A, B)] == [0, 0, 99]
     rig.rest()
     assert len(list(tmp_path.iterdir())) == 1, "A request that comes late is not kept either."
+    monkeypatch.setattr(slots, "_LATE_SECONDS", 0)
+    rig.run(C, owner="gone", **ONCE)
+    rig.rest()
+    assert len(list(tmp_path.iterdir())) == 2, "A chat that is back from the bin is kept again."
 
 
 def test_text_typed_before_a_chat_exists_never_reaches_the_disk(tmp_path):
