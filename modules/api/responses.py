@@ -1,6 +1,5 @@
 """OpenAI's responses: the request."""
 
-from collections import OrderedDict
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
@@ -26,11 +25,11 @@ from .bodies import (
     router,
 )
 from .chat_body import Effort, Invocation, ResponseFormat
+from .conversations import Conversations
 from .responses_form import ResponseForm
 from .sending import Form, Gathered
 from .served import Served
 
-_REMEMBERED = 200
 _ECHOED = {"tools", "tool_choice", "parallel_tool_calls", "max_output_tokens", "metadata"}
 
 
@@ -82,7 +81,7 @@ class ResponsesBody(Body):
     parallel_tool_calls: bool = True
     reasoning: Reasoning = Reasoning()
     text: TextOptions = TextOptions()
-    previous_response_id: str = Field("", description=f"One of the last {_REMEMBERED} responses.")
+    previous_response_id: str = Field("", description="One of the latest responses.")
     store: bool = Field(True, description="Remember it, in memory, for previous_response_id.")
     truncation: Literal["auto", "disabled"] = "disabled"
     metadata: dict[str, str] = Field({})
@@ -121,7 +120,7 @@ class ResponsesBody(Body):
 
 def routes(served: Served) -> APIRouter:
     api = router()
-    remembered: OrderedDict[str, list[Message]] = OrderedDict()
+    remembered = Conversations()
 
     @api.post("/responses")
     async def responses(body: ResponsesBody, request: Request) -> Response:
@@ -137,9 +136,7 @@ def routes(served: Served) -> APIRouter:
             def remember(response: str, reply: Gathered) -> None:
                 if body.store:
                     said = Message(Role.ASSISTANT, reply.text, calls=tuple(reply.calls))
-                    remembered[response] = [*messages, said]
-                if len(remembered) > _REMEMBERED:
-                    remembered.popitem(last=False)
+                    remembered.keep(response, [*messages, said])
 
             own = {
                 "max_new_tokens": body.max_output_tokens,

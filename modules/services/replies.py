@@ -70,6 +70,10 @@ class Replies:
             sampling, turn = self._briefer.sampling(chat), Turn(Role.USER, start)
             return model.submit(self._briefer.brief(model, chat, history, sampling, turn).prepare())
 
+        with self._lock:  # One that is done is kept for its tab to fetch, until the next.
+            for key, job in self.jobs().items():
+                if key[1] == SUGGESTION and job.so_far.done:
+                    self._jobs.pop(key, None)
         self._start(chat.id, SUGGESTION, Writing(load, begin, lambda _: None, SoFar(start)))
 
     def discard(self, chat: str) -> None:

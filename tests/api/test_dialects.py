@@ -74,6 +74,15 @@ def test_responses(client, prompts):
         client.responses.create(model="", input="And?", previous_response_id=cut.id)
 
 
+def test_the_developer_role_is_the_system(client, prompts):
+    for role in ("system", "developer"):
+        turns = [{"role": role, "content": "Be brief."}, *said("Rain?")]
+        client.chat.completions.create(model="", messages=turns)
+        client.responses.create(model="", input=turns)
+    assert prompts == [prompts[0]] * 4
+    assert "system:Be brief." in prompts[0]
+
+
 def test_messages(claude, prompts):
     ask = {"model": "", "messages": said("Rain?"), "system": "Be dry.", "tools": [CLAUDE_TOOL]}
     ask["thinking"] = {"type": "enabled", "budget_tokens": 1024}

@@ -32,6 +32,15 @@ def test_a_message_sent_while_the_model_loads_is_stored_and_can_be_stopped(servi
     assert finished(services, chat).receipt.reason is StopReason.CANCELLED
 
 
+def test_a_suggestion_is_kept_only_until_the_next(services, load_scripted):
+    load_scripted("Why?", after="user:")
+    for chat in (services.chats.new(), services.chats.new()):
+        services.chat.impersonate(chat, None, "")
+        (job,) = services.replies.jobs().values()
+        job.wait()
+        assert job.so_far.text == "Why?"
+
+
 def test_a_crash_keeps_the_partial_text_and_the_next_message_reloads(services, load_scripted):
     load_scripted("Hello there", abort_on="oneassistant:Hello")
     chat, reply = services.chat.send(None, None, "one")
