@@ -17,12 +17,16 @@ from .tree import Tree
 _RECEIPT = TypeAdapter(Receipt)
 
 
-def tree_of(db: sqlite3.Connection, chat: str, *having: int | None) -> Tree:
-    query = "SELECT id, parent, deleted FROM messages WHERE chat = ? ORDER BY id"
-    tree = Tree(db.execute(query, (chat,)))
-    if not all(message in tree for message in having):
+def require_message(db: sqlite3.Connection, chat: str, message: int | None) -> None:
+    query = "SELECT 1 FROM messages WHERE id = ? AND chat = ?"
+    if message is not None and not db.execute(query, (message, chat)).fetchone():
         raise NotFoundError("That message no longer exists. Reload the page.")
-    return tree
+
+
+def tree_of(db: sqlite3.Connection, chat: str, having: int | None = None) -> Tree:
+    require_message(db, chat, having)
+    query = "SELECT id, parent, deleted FROM messages WHERE chat = ? ORDER BY id"
+    return Tree(db.execute(query, (chat,)))
 
 
 def read_messages(db: sqlite3.Connection, ids: Sequence[int]) -> list[StoredMessage]:

@@ -9,7 +9,7 @@ from ..core.messages import Role
 from .chats import insert_chat, read_chat, scrub_index, title_for
 from .database import Database
 from .history import History
-from .message_rows import insert_run, read_messages, tree_of, update_reply
+from .message_rows import insert_run, read_messages, require_message, tree_of, update_reply
 from .records import StoredMessage
 from .words import searchable
 
@@ -31,7 +31,7 @@ class MessageStore:
         """Returns the last one's id. The user's first words give an untitled chat its title."""
         with self._database.transaction() as db:
             untitled = not read_chat(db, chat).title
-            tree_of(db, chat, parent)
+            require_message(db, chat, parent)
             last = insert_run(db, chat, parent, messages)
             if untitled and (said := next((m for m in messages if m.role is Role.USER), None)):
                 title = title_for(said.text) or said.attachments[0].name
@@ -45,7 +45,7 @@ class MessageStore:
     def get(self, chat: str, message: int) -> StoredMessage:
         with self._database.transaction() as db:
             read_chat(db, chat)
-            tree_of(db, chat, message)
+            require_message(db, chat, message)
             return read_messages(db, [message])[0]
 
     def up_to(self, chat: str, last: int | None) -> list[StoredMessage]:
@@ -116,7 +116,7 @@ class MessageStore:
 
     def _set(self, chat: str, message: int, column: str, value: object) -> None:
         with self._database.transaction() as db:
-            tree_of(db, chat, message)
+            require_message(db, chat, message)
             db.execute(f"UPDATE messages SET {column} = ? WHERE id = ?", (value, message))
 
 

@@ -19,9 +19,6 @@ class Tree:
                 self._parent[message] = parent
                 self._children[parent].append(message)
 
-    def __contains__(self, message: int | None) -> bool:
-        return message in self._nearest
-
     def path(self, last: int | None) -> list[int]:
         path, at = [], self._nearest.get(last)
         while at is not None:
