@@ -6,14 +6,19 @@ Beside it goes its export, which says what they must find there.
 import shutil
 import sys
 from contextlib import closing
+from dataclasses import asdict
 from pathlib import Path, PurePath
 from tempfile import TemporaryDirectory
 
+from benchmarks.fuzz import seeds
 from modules.core.load_options import LoadOptions
+from modules.core.messages import Role
 from modules.core.paths import Paths
+from modules.hardware.ladder import Lesson
 from modules.services.app import Services
 from modules.services.continuing import Order
 from modules.store.formats.recognising import recognise
+from modules.store.records import Receipt, StoredMessage
 from tests import scripted
 from tests.belongings import CARD, NAME, WEBUI_CHAT, as_json
 from tests.pictures import plain
@@ -21,6 +26,7 @@ from tests.running import wait_until
 from tests.services.test_chat import finished
 
 KEPT = Path(__file__).with_name("kept")
+SECRET = "not-a-real-secret"
 
 
 def load(services, folder):
@@ -37,6 +43,7 @@ def fill(services):
     for data, name in [
         (as_json(CARD), "card.json"),
         (as_json(WEBUI_CHAT), "chat.json"),
+        (seeds.charx_cards()[0], "card.charx"),
         (b"It was a dark night", "story.md"),
         (b"[gMASK]{{ messages }}", "Mine.jinja"),
     ]:
@@ -52,6 +59,11 @@ def fill(services):
         "replace_words", {"in_replies": ["oil = wax"], "in_input": ["a = b"]}
     )
 
+    lesson = Lesson({"cpu": True}, ("It crashed.",))
+    services._preferences.set("lesson:some.gguf", {**asdict(lesson), "case": ""})
+    services._preferences.set("last model", "some.gguf")
+    services._preferences.set("secret", SECRET)
+
     chat = services.chats.new(character)
     services.chats.set_up(chat, {"system": "Be brief.", "sampling": {"seed": 3}})
     services.chats.make_usual(chat)
@@ -64,6 +76,15 @@ def fill(services):
     services.archives.saved.messages.pin(chat, first.parent, True)
     services.archives.saved.chats.pin(chat, True)
     services.chats.throw_away(services.chats.fork(chat, first.parent))
+
+    cut = services.chats.new()
+    picture = services.chat.composing.attach(cut, plain("blue"), "sky.png")
+    unfinished = StoredMessage(
+        Role.ASSISTANT, "It is", receipt=Receipt("some.gguf"), unfinished=True
+    )
+    asked = StoredMessage(Role.USER, "Which colour?", attachments=(picture,))
+    services.archives.saved.messages.append(cut, None, [asked, unfinished])
+    services.chats.rename(cut, "Cut off")
 
     (document,) = services.notebook.store.titles()
     services.notebook.describe(document, None, {"memory": "A lighthouse."})

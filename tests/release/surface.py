@@ -1,11 +1,13 @@
 """The public surface, a line for each thing. Run it to add what is new to surface.txt."""
 
-import ast
+import argparse
+import importlib
 import inspect
 import re
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from modules import compat
 from modules.cli import serve
 from modules.cli.flags import build_parser
 from modules.cli.old_flags import OLD_FLAGS
@@ -14,6 +16,7 @@ from modules.core.paths import PACKAGE, Paths
 from modules.core.sampling import Sampling
 from modules.plugins import interface, webui_script
 from modules.services.app import Services
+from scripts.launch import take_repairs
 
 SNAPSHOT = Path(__file__).with_suffix(".txt")
 
@@ -23,10 +26,13 @@ def command_line():
         for action in parser._actions:
             value = "" if action.nargs == 0 else " VALUE"
             yield from (flag + value for flag in action.option_strings)
+            if not action.option_strings and action.nargs != argparse.PARSER:
+                yield f"[{action.nargs or 1} by position]"
 
     shared = set(arguments(parser := build_parser()))
     yield from (f"flag {each}" for each in shared)
     yield from (f"flag {flag}" for flag, old in OLD_FLAGS.items() if not old.refused)
+    yield from (f"start flag --repair={engine}" for engine in take_repairs(["--repair"])[0])
     for name, command in parser.commands().items():
         yield f"command {name}"
         yield from (f"command {name} {each}" for each in set(arguments(command)) - shared)
@@ -46,16 +52,29 @@ def settings():
         yield f"setting {name} = {field.default!r}"
 
 
+def fields_in(schema, document, within=()):
+    """Nested ones too, as `messages.role`."""
+    if (name := schema.get("$ref", "").split("/")[-1]) and name not in within:
+        yield from fields_in(document["components"]["schemas"][name], document, (*within, name))
+    for inner in (*schema.get("anyOf", ()), *schema.get("oneOf", ()), schema.get("items")):
+        yield from fields_in(inner, document, within) if inner else ()
+    for field, inner in schema.get("properties", {}).items():
+        yield field
+        yield from (f"{field}.{each}" for each in fields_in(inner, document, within))
+
+
 def api(services):
     app = serve.build_app(services, Sampling(), page=False)._app
     yield from (f"route GET {route.path}" for route in app.routes if route.path != "/v1")
-    document = next(route.app for route in app.routes if route.path == "/v1").openapi()
+    v1 = next(route.app for route in app.routes if route.path == "/v1")
+    plain = (getattr(route, "path", "") for route in v1.routes)
+    yield from (f"route GET /v1{path}" for path in plain if path in ("/docs", "/openapi.json"))
+    document = v1.openapi()
     for path, methods in document["paths"].items():
         for method, operation in methods.items():
             yield (route := f"route {method.upper()} /v1{path}")
             if body := operation.get("requestBody"):
-                name = body["content"]["application/json"]["schema"]["$ref"].split("/")[-1]
-                fields = set(document["components"]["schemas"][name]["properties"])
+                fields = set(fields_in(body["content"]["application/json"]["schema"], document))
                 own = fields - set(Sampling.model_fields) if "top_a" in fields else fields
                 yield from (f"{route} {field}" for field in own)
 
@@ -71,14 +90,26 @@ def extensions():
                     takes
                 )
     yield from (f"script {name}" for name in webui_script._THEIR_NAMES.values())
-    for path in (PACKAGE / "compat").glob("[!_]*.py"):
-        for node in ast.parse(path.read_text()).body:
-            if isinstance(node, ast.FunctionDef) and node.name[0] != "_":
-                yield f"script modules.{path.stem}.{node.name}"
+    host = (PACKAGE / "web/assets/extension_host.js").read_text()
+    members = re.findall(
+        r"^    (\w+)[:(]", host.partition("const inglenook = {")[2].partition("\n  };")[0], re.M
+    )
+    yield from (f"page inglenook.{name}" for name in members if name != "stop")
+
+
+def webui_modules(services):
+    """The names in the manual's table that are really there."""
+    manual = (PACKAGE.parent / "docs/extensions.md").read_text()
+    compat.install(services, {"model": None, "tokenizer": None})
+    for modules, names in re.findall(r"^\| (`modules\..*) \| (.*) \|$", manual, re.M):
+        for part in re.findall(r"(\w+)`", modules):
+            module = importlib.import_module(f"modules.compat.{part}")
+            found = (name for name in re.findall(r"`(\w+)`", names) if hasattr(module, name))
+            yield from (f"script modules.{part}.{name}" for name in found)
 
 
 def surface(services):
-    return {*command_line(), *settings(), *api(services), *extensions()}
+    return {*command_line(), *settings(), *api(services), *extensions(), *webui_modules(services)}
 
 
 def promised():

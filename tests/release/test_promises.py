@@ -9,6 +9,7 @@ from pathlib import PurePath
 
 import pytest
 
+from modules.core.errors import NotFoundError
 from modules.core.paths import Paths
 from modules.services.app import Services
 from modules.store.formats.recognising import recognise
@@ -36,7 +37,7 @@ def missing(old, new, where=""):
     elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
         for at, pair in enumerate(zip(old, new, strict=True)):
             yield from missing(*pair, f"{where}[{at}]")
-    elif old != new and not re.fullmatch(r"\.version|.*\.(id|parent|head)", where):
+    elif old != new and not re.fullmatch(r"\.version|.*\.(messages\[\d+\]\.id|parent|head)", where):
         yield where
 
 
@@ -66,6 +67,10 @@ def test_a_data_folder_opens_whole_and_goes_on(kept, tmp_path, monkeypatch):
         assert (sampling.top_k, options.ctx_size, options.cache_ram) == (7, 3072, 123)
         assert services.choices.presets.read("Mine").sampling.banned_strings == ("tapestry",)
         assert services.chats.get(None).setup.system == "Be brief."
+        assert services.own_secret() == stored.SECRET
+        assert services.models.lessons.faults() == {"some.gguf": "It crashed."}
+        with pytest.raises(NotFoundError, match=r"some\.gguf"):
+            services.switching.load_last()
         chat = services.chats.get(services.archives.saved.chats.search("lamp")[0].chat)
         stored.load(services, tmp_path)
         services.chat.send(chat.id, chat.head, "And then?")
