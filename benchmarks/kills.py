@@ -49,8 +49,11 @@ class Ordeal:
         self._model, self._hub = model, importlib.import_module("tests.hub").Hub({})
 
     def run(self, kills: int) -> None:
+        """A slow machine gets more kills, until each kind of work has been acknowledged once."""
         with self._hub:
-            for _ in range(kills):
+            for done in range(10 * kills):
+                if done >= kills and {"messages", "imports", "downloads"} <= set(self.counts):
+                    break
                 self._kill_once(while_starting=self._dice.random() < 0.1)
                 self._check_database()
                 self._check_files()
@@ -64,6 +67,8 @@ class Ordeal:
                 thread.start()
             time.sleep(self._dice.uniform(0.05, 2))
             workers = psutil.Process(server.pid).children(recursive=True)
+            if not server.is_alive() or not (workers or while_starting):
+                self.faults.append("The server or its worker had ended before the kill.")
             server.kill()
         for thread in threads:
             thread.join()
@@ -94,6 +99,8 @@ class Ordeal:
             self.faults.append(f"{error.url} was refused: {error.code}.")
         except (OSError, HTTPException):
             pass  # The kill.
+        except Exception as error:
+            self.faults.append(f"{work.__name__} failed: {error!r}")
 
     def _chat(self, number: int) -> None:
         chat = call_page(self._port, "send", {"text": (text := f"Message {number} 😀")})

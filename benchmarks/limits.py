@@ -1,11 +1,13 @@
 """Each stated limit at its edge and just past it, with the server's memory capped. Linux only."""
 
 import base64
+import contextlib
 import io
 import json
 import sys
 import time
 from collections.abc import Callable, Iterator
+from http.client import HTTPConnection
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -19,6 +21,12 @@ from .scripted import scripted_server
 
 _CAP_BYTES, _CAP_SECONDS = 2 * 10**9, 60
 _CHAT = "/v1/chat/completions"
+# At their edge these get past the limit, and meet a later refusal. The others have to succeed.
+_LATER = {
+    "pixels": "takes no pictures",
+    "bytes in a DOCX, unpacked": "not a Word document",
+    "bytes in an attachment": "over 8,000,000 characters",
+}
 
 
 def asking(**fields: object) -> bytes:
@@ -50,6 +58,10 @@ def template(source: str) -> bytes:
     return asking(instruction_template_str=source + "{{ messages }}")
 
 
+def long_template(characters: int) -> bytes:
+    return asking(instruction_template_str="{{ messages }}{#".ljust(characters - 2) + "#}")
+
+
 def limits() -> Iterator[tuple[str, int, str, Callable[[int], bytes]]]:
     """What is limited, to how much, on which route, and a body that has so much of it."""
     yield "bytes in a body", 10**8, _CHAT, lambda n: asking().ljust(n)
@@ -62,11 +74,20 @@ def limits() -> Iterator[tuple[str, int, str, Callable[[int], bytes]]]:
     yield "characters in a banned phrase", 200, _CHAT, lambda n: asking(banned_strings=["a" * n])
     grammar = 'root ::= "a"'
     yield "characters in a grammar", 10**6, _CHAT, lambda n: asking(grammar_string=grammar.ljust(n))
+    yield "characters in a template", 200_000, _CHAT, long_template
+    yield "texts to embed", 2048, "/v1/embeddings", lambda n: asking(input=["a"] * n)
     building = "{%% set x = 'a' * %d %%}"
     yield "characters that a template builds", 32 * 10**6, _CHAT, lambda n: template(building % n)
     yield "characters in a document", 8 * 10**6, "/ui/files?name=a.txt", lambda n: b"a" * n
     yield "bytes in a DOCX, unpacked", 2 * 10**8, "/ui/files?name=a.docx", docx
     yield "bytes in an attachment", 10**8, "/ui/files?name=a.txt", lambda n: b"a" * n
+
+
+def announce(port: int, route: str, length: int) -> int:
+    """The status for a body of that length, which is never sent."""
+    with contextlib.closing(HTTPConnection("127.0.0.1", port, timeout=_CAP_SECONDS)) as connection:
+        connection.request("POST", route, headers={"Content-Length": str(length)})
+        return connection.getresponse().status
 
 
 def main() -> None:
@@ -85,7 +106,9 @@ def main() -> None:
         failed = []
         for name, most, route, body in limits():
             at, past = (send(f"{n:,} {name}", route, body(n)) for n in (most, most + 1))
-            failed += [name] * (at[0] >= 500 or past[0] // 100 != 4 or past == at)
+            passed = _LATER[name] in at[1] if name in _LATER else at[0] == 200
+            failed += [name] * (not passed or past[0] // 100 != 4 or past == at)
+        failed += ["import"] * (announce(server.port, "/ui/import?name=a", 2 * 10**9 + 1) != 413)
         endless = "{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}"
         failed += ["time"] * (
             send("A template that never ends", _CHAT, template(endless))[0] != 400

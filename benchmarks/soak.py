@@ -4,6 +4,7 @@ The last third has no switches, so that one worker lives long enough for a leak 
 """
 
 import asyncio
+import json
 import random
 import statistics
 import sys
@@ -23,7 +24,25 @@ from .servers import inglenook
 
 _PERIODS, _CLIENTS, _SWITCHES = 6, 6, 16
 # Megabytes, threads and open files.
-Holdings = tuple[float, int, int]
+Holdings = tuple[float, ...]
+# After the warm-up, each may grow by so much: a few more threads and files are in use at times.
+_ALLOWED = (10, 4, 4)
+_GOOD = {"answered", "hung up", "switches"}
+
+
+class FailedError(Exception):
+    """A refusal, or an error that a stream told of after its 200."""
+
+
+def checked(answer: httpx2.Response) -> httpx2.Response:
+    if not answer.is_success:
+        raise FailedError(answer.text)
+    for line in answer.text.split("\n"):
+        if line.startswith("data: {"):
+            event = json.loads(line.removeprefix("data: "))
+            if problem := event.get("problem") or event.get("response", event).get("error"):
+                raise FailedError(problem)
+    return answer
 
 
 @dataclass
@@ -54,8 +73,8 @@ class Mixture:
             self.outcomes["answered"] += 1
         except TimeoutError:
             self.outcomes["hung up"] += 1
-        except httpx2.HTTPStatusError as error:
-            self.outcomes[f"{route}: {error.response.text}"] += 1
+        except FailedError as error:
+            self.outcomes[f"{route}: {error}"] += 1
 
     async def _chat(self, text: str) -> None:
         chat = (await self._call("/ui/send", {"text": text})).json()
@@ -66,7 +85,7 @@ class Mixture:
         made = await self.web.post(
             "/ui/notebooks/import?name=a.txt", content=f"{text} {time.time()}"
         )
-        route = f"/ui/notebooks/{made.raise_for_status().json()}"
+        route = f"/ui/notebooks/{checked(made).json()}"
         await self._call(f"{route}/generate", {"revision": 0, "order": {"at": len(text)}})
         await self._watch_and_stop(f"{route}/live", f"{route}/stop")
 
@@ -74,17 +93,21 @@ class Mixture:
         watching = asyncio.create_task(self.web.get(live))
         await asyncio.sleep(self.luck.expovariate(2 / self.patience))
         await self._call(stop, {})
-        await watching
+        checked(await watching)
 
     async def _call(self, route: str, body: object) -> httpx2.Response:
-        return (await self.web.post(route, json=body)).raise_for_status()
+        return checked(await self.web.post(route, json=body))
 
 
 def holdings(process: psutil.Process) -> Holdings:
     return process.memory_info().rss / 1e6, process.num_threads(), process.num_fds()
 
 
-async def soak(port: int, server: psutil.Process, models: Sequence[Path], minutes: float) -> None:
+async def soak(
+    port: int, server: psutil.Process, models: Sequence[Path], minutes: float
+) -> list[str]:
+    """Returns the faults."""
+    held: dict[str, list[Holdings]] = {"server": [], "worker": []}
     start, period = time.monotonic(), 60 * minutes / _PERIODS
 
     def elapsed() -> float:
@@ -97,9 +120,12 @@ async def soak(port: int, server: psutil.Process, models: Sequence[Path], minute
     async def switch() -> None:
         for number in range(1, _SWITCHES + 1):
             await asyncio.sleep(_PERIODS * period * 0.6 / _SWITCHES)
-            model = str(models[number % len(models)])
-            (await web.post("/ui/load", json={"name": model, "replies": "wait"})).raise_for_status()
-            mixture.outcomes["switches"] += 1
+            model, before = str(models[number % len(models)]), await web.get("/ui/status")
+            checked(await web.post("/ui/load", json={"name": model, "replies": "wait"}))
+            while (status := (await web.get("/ui/status")).json())["loading"]:
+                await asyncio.sleep(0.5)
+            loaded = status["facts"] and status["name"] != before.json()["name"]
+            mixture.outcomes["switches" if loaded else f"Not switched: {status}"] += 1
 
     async def watch() -> None:
         for number in range(1, _PERIODS + 1):
@@ -113,7 +139,8 @@ async def soak(port: int, server: psutil.Process, models: Sequence[Path], minute
                 await asyncio.sleep(2)
             print(f"To minute {number * period / 60:.0f}:", end="")
             for name, samples in (("server", ours), ("worker", workers)):
-                medians = map(statistics.median, zip(*samples, strict=True))
+                medians = tuple(map(statistics.median, zip(*samples, strict=True)))
+                held[name].append(medians)
                 print(" {} {:.0f} MB, {:.0f} threads, {:.0f} files;".format(name, *medians), end="")
             print(flush=True)
 
@@ -121,6 +148,16 @@ async def soak(port: int, server: psutil.Process, models: Sequence[Path], minute
         mixture = Mixture(web, random.Random(0), patience=10)
         await asyncio.gather(watch(), switch(), *(client() for _ in range(_CLIENTS)))
     print(dict(mixture.outcomes))
+    # The server is warm after a third of the time. The last worker has only the last third.
+    grown = (
+        f"The {name}'s {what} grew from {before:.0f} to {after:.0f}."
+        for name, warm in (("server", _PERIODS // 3), ("worker", -2))
+        for what, before, after, allowed in zip(
+            ("MB", "threads", "files"), held[name][warm], held[name][-1], _ALLOWED, strict=True
+        )
+        if after - before > allowed
+    )
+    return [*(mixture.outcomes.keys() - _GOOD), *grown]
 
 
 def main(minutes: float = 30) -> None:
@@ -128,7 +165,8 @@ def main(minutes: float = 30) -> None:
     # Under so small a cap, the prompt cache is full before the warm-up ends.
     flags = "--cache-ram=50", "--cache-disk=200"
     with TemporaryDirectory() as data, inglenook(models[0], 1024, Path(data), *flags) as server:
-        asyncio.run(soak(server.port, psutil.Process(server.pid), models, minutes))
+        faults = asyncio.run(soak(server.port, psutil.Process(server.pid), models, minutes))
+    sys.exit("\n".join(faults) or None)
 
 
 if __name__ == "__main__":
