@@ -19,8 +19,9 @@ from .servers import inglenook
 
 
 def document(count: int) -> WholeDocument:
-    """Paragraphs of 80 words, every other one of them generated."""
-    words = (" ".join(topics.values()).encode("ascii", "ignore").decode().split() * 3)[:count]
+    """Paragraphs of 80 words, every other one of them generated. All documents end alike."""
+    manual = " ".join(topics.values()).encode("ascii", "ignore").decode().split()
+    words = (manual * (count // len(manual) + 1))[-count:]
     text, marks = "", []
     for at in range(0, count, 80):
         paragraph = " ".join(words[at : at + 80]) + "\n\n"
@@ -34,7 +35,7 @@ def main(folder: Path) -> None:
     with closing(Services(Paths.locate(folder))) as services:
         for whole in wholes:
             services.notebook.store.add(whole)
-    flags = "--max-tokens=100", "--ban-eos-token"
+    flags = "--max-tokens=100", "--ban-eos-token", "--no-drafts"
     with inglenook(model_gguf(), 192, folder, *flags) as server, open_page(server.port) as page:
         page.get_by_role("tab", name="Notebook").click()
         clock, sheet = PageClock(page), page.get_by_label("Notebook text")
