@@ -200,8 +200,8 @@ def exports() -> list[bytes]:
         "notebooks": [WholeDocument(document, {"take": [["It", 0.5]]}, history)],
         "chats": [WholeChat(chat, messages, history, {digest: note})],
     }
-    whole = sections | {"left_out": [Unusable("A chat", "it could not be exported.")]}
-    parts = [whole, *({name: items} for name, items in sections.items())]
+    parts = [sections, *({name: items} for name, items in sections.items())]
+    sections["left_out"] = [Unusable("A chat", "it could not be exported.")]  # Never alone.
     return [b"".join(own.write(**part)) for part in parts]
 
 
