@@ -119,7 +119,8 @@ async def soak(
 
     async def switch() -> None:
         for number in range(1, _SWITCHES + 1):
-            await asyncio.sleep(_PERIODS * period * 0.6 / _SWITCHES)
+            # By the clock, or slow loads would push the last switches into the last third.
+            await asyncio.sleep((number * _PERIODS * 0.6 / _SWITCHES - elapsed()) * period)
             model, before = str(models[number % len(models)]), await web.get("/ui/status")
             checked(await web.post("/ui/load", json={"name": model, "replies": "wait"}))
             while (status := (await web.get("/ui/status")).json())["loading"]:
