@@ -2,10 +2,12 @@
 
 import importlib
 import os
+import sqlite3
 import sys
 import tracemalloc
 from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from pathlib import Path, PurePath
 from tempfile import TemporaryDirectory
 
@@ -47,7 +49,14 @@ def models(services: Services, count: int) -> Jobs:
 
 def words(services: Services, count: int) -> Jobs:
     whole, notebook = document(count), services.notebook
-    yield "save", lambda: notebook.store.add(whole)
+
+    def save() -> None:
+        notebook.store.add(whole)
+        # SQLite empties its log once that passes 4 MB, which only the larger size would pay for.
+        with closing(sqlite3.connect(services.paths.database)) as db:
+            db.execute("PRAGMA wal_checkpoint")
+
+    yield "save", save
     yield "open", lambda: notebook.read(whole.document.id)
     yield "prompt", lambda: notebook.look_ahead(whole.document.id, len(whole.document.text))
 

@@ -114,7 +114,7 @@ class LoadOptions(Settings):
     no_flash_attn: bool = Field(
         False,
         title="No flash attention",
-        description="On an x86 CPU: much faster in a long chat, a little slower otherwise.",
+        description="On an x86 CPU: faster in a long chat, a little slower otherwise.",
     )
     cpu: Annotated[bool, Starts("memory and GPUs")] = Field(
         False, title="CPU only", description="Leave the GPU unused."
