@@ -29,8 +29,10 @@ _COMPANIONS = (
     *(CONFIG, "generation_config.json", "quantize_config.json", "quant_config.json"),
     *("*processor_config.json", "tokenizer*.json", "special_tokens_map.json", "added_tokens.json"),
     *("vocab.json", "vocab.txt", "merges.txt", "*.model", "*.spm", "*.tiktoken"),
-    *("chat_template.json", "chat_template.jinja"),
+    *("chat_template.json", "chat_template.jinja", "modules.json", "sentence_bert_config.json"),
 )
+# What an embedding model does after its last layer.
+_POOLING = re.compile(r"\d+_(?:Pooling|Dense)/(?:config\.json|model\.safetensors)")
 # The first that the repository has is taken, and never a second copy of the weights.
 _WEIGHT_SETS = (
     (WEIGHTS,),
@@ -120,7 +122,7 @@ def _folder(files: Sequence[RemoteFile]) -> tuple[RemoteFile, ...]:
         )
         # Mistral publishes the same weights twice, once under this name.
         and not name.startswith("consolidated")
-    )
+    ) + tuple(file for file in files if _POOLING.fullmatch(file.path))
 
 
 def _ggufs(source: Source, files: Sequence[RemoteFile]) -> list[Variant]:

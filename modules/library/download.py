@@ -131,7 +131,7 @@ class _Job:
         if model.format is ModelFormat.GGUF:
             paths = [model.path.with_name(name) for name in part_names(model.path.name)]
         else:
-            paths = [model.path / file.name for file in variant.files]
+            paths = [model.path / file.path for file in variant.files]
         pairs = list(zip(paths, variant.files, strict=False))
         needed = [(path, file) for path, file in pairs if path.exists() or _is_vital(file)]
         if len(paths) != len(variant.files) or any(
@@ -169,7 +169,8 @@ class _Job:
             whole = staging / "whole"
             whole.mkdir(exist_ok=True)
             for file, staged in fetched.items():
-                staged.replace(under(whole, file.path))
+                (target := under(whole, file.path)).parent.mkdir(exist_ok=True)
+                staged.replace(target)
             place(whole, home)
         return home
 
@@ -183,7 +184,7 @@ class _Job:
 
     def _fetch(self, files: list[RemoteFile], staging: Path, name: str) -> dict[RemoteFile, Path]:
         # With the checksum in its name, a file that changed on the hub is not resumed.
-        staged = {file: under(staging, f"{file.checksum}-{file.name}") for file in files}
+        staged = {f: under(staging, f"{f.checksum}-{f.path.replace('/', '-')}") for f in files}
         total = sum(file.size for file in files)
         needed = total - sum(size_on_disk(path) for path in staged.values())
         if needed > (free := shutil.disk_usage(staging).free):

@@ -45,6 +45,12 @@ def test_a_gguf_repository_gives_one_model_with_all_its_parts(text, paths):
     assert chosen(text, GGUFS) == paths
 
 
+def test_an_embedding_model_comes_with_its_pooling():
+    needed = ["config.json", "model.safetensors", "modules.json", "1_Pooling/config.json"]
+    needed += ["2_Dense/config.json", "2_Dense/model.safetensors"]
+    assert chosen("a/b", [*needed, "2_Dense/pytorch_model.bin", "2_Dense/rust_model.ot"]) == needed
+
+
 def test_without_the_preferred_type_another_is_taken():
     assert chosen("a/b", ["m-f16.gguf", "m-q8_0.gguf"]) == ["m-q8_0.gguf"]
     assert chosen("a/b", ["imatrix.gguf", "m.gguf"]) == ["m.gguf"]

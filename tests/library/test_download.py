@@ -71,6 +71,13 @@ def test_a_folder_arrives_with_progress_and_in_silence(hub, tmp_path, capfd):
     assert not any("torch" in headers["User-Agent"] for headers in hub.headers)
 
 
+def test_an_embedding_models_steps_keep_their_folders(hub, tmp_path):
+    steps = {"2_Dense/config.json": b"{}", "3_Dense/config.json": b"{}"}
+    hub.repositories["org/folder:main"] |= steps
+    path = get("org/folder", tmp_path)
+    assert {name: (path / name).read_bytes() for name in steps} == steps
+
+
 def test_a_projector_comes_once_and_is_paired_with_each_quantisation(hub, tmp_path):
     hub.repositories["org/gguf:main"] |= {
         "mmproj-F16.gguf": PROJECTOR,

@@ -1,15 +1,14 @@
 """The models that write no replies: sentence embeddings and speech to text."""
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 from transformers import AutoModel, AutoModelForSpeechSeq2Seq, AutoProcessor, AutoTokenizer
 
 from ...engine.backend import Performer
+from .pooling import read_json, read_pooling
 from .weights import explained
 
 _BATCH = 16
@@ -17,14 +16,14 @@ _SAMPLES_A_SECOND = 16_000
 
 
 def embedder(path: Path) -> Performer:
-    """It pools as the folder's sentence-transformers files say. They are small, so on the CPU."""
+    """Such models are small, so it runs on the CPU."""
     with explained(path):
+        pool, settings = read_pooling(path), read_json(path / "sentence_bert_config.json")
         tokenizer = AutoTokenizer.from_pretrained(path)
         model = AutoModel.from_pretrained(path, dtype=torch.float32).requires_grad_(False)
     # transformers will not pad without one, even a lone text. Any serves, as it is masked.
     tokenizer.pad_token = tokenizer.pad_token or tokenizer.convert_ids_to_tokens(0)
-    pooling = _settings(path / "1_Pooling" / "config.json")
-    longest = _settings(path / "sentence_bert_config.json").get("max_seq_length") or min(
+    longest = settings.get("max_seq_length") or min(
         tokenizer.model_max_length, getattr(model.config, "max_position_embeddings", 512)
     )
 
@@ -36,12 +35,7 @@ def embedder(path: Path) -> Performer:
                 texts, padding=True, truncation=True, max_length=longest, return_tensors="pt"
             )
             for states, mask in zip(model(**batch)[0], batch["attention_mask"], strict=True):
-                states = states[mask.bool()]
-                if pooling.get("pooling_mode_cls_token"):
-                    states = states[:1]
-                elif pooling.get("pooling_mode_lasttoken"):
-                    states = states[-1:]
-                rows.append(torch.nn.functional.normalize(states.mean(0), dim=0).numpy().tobytes())
+                rows.append(pool(states[mask.bool()]).numpy().tobytes())
                 count += int(mask.sum())
         return tuple(rows), count
 
@@ -67,7 +61,3 @@ def transcriber(path: Path) -> Performer:
         return str(processor.decode(tokens, skip_special_tokens=True)).strip().encode()
 
     return lambda inputs: (tuple(map(words, inputs)), 0)
-
-
-def _settings(path: Path) -> dict[str, Any]:
-    return dict(json.loads(path.read_bytes())) if path.exists() else {}
