@@ -51,6 +51,14 @@ def carry_on(prompt: str, marks: Thinking, thought: str, start: str) -> tuple[st
     return prompt + start, None
 
 
+def stops_with_tools(stops: tuple[str, ...], marks: Thinking) -> tuple[str, ...]:
+    """gpt-oss may end a remark and then call a tool, so there only another remark ends the turn."""
+    if marks.closing not in stops:
+        return stops
+    others = (each for each in stops if each != marks.closing)
+    return (*others, *(marks.closing + each for each in (*marks.preambles, "<|start|>user")))
+
+
 def set_apart(text: str) -> tuple[str, str]:
     """The reasoning and the answer in a reply that another app stored whole."""
     for marks in (_PLAIN, *_OTHERS):

@@ -13,7 +13,7 @@ from ..core.pictures import Picture
 from ..core.requests import Span, Thinking, Tokens
 from ..core.templates import ALPACA, BARE
 from ..core.text import well_formed
-from ..core.thinking import CLOSINGS, carry_on, opening_thought
+from ..core.thinking import CLOSINGS, carry_on, opening_thought, stops_with_tools
 from ..core.tools import Call, Tool
 from ..core.turn import Turn
 from .control import ControlTokens
@@ -105,7 +105,8 @@ class PromptBuilder:
         if turn.constrained and template.reasons and not (turn.start or turn.thought):
             opened = opening_thought(opened, template.marks)
         text, thinking = carry_on(opened, template.marks, turn.thought, turn.start)
-        return Prompt(text, template.stops, thinking)
+        stops = stops_with_tools(template.stops, template.marks) if turn.tools else template.stops
+        return Prompt(text, stops, thinking)
 
     def chat(self, messages: Sequence[Message], turn: Turn = Turn()) -> Tokens:
         pictures = {str(each.key): each for message in messages for each in message.pictures}

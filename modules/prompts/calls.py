@@ -14,6 +14,7 @@ from ..core.tools import Call, Tool
 _OPENERS = (
     *("<tool_call>", "<function=", "[TOOL_CALLS]", "<|python_tag|>", "<|tool_call>"),
     *("<｜tool▁calls▁begin｜>", "<|start|>assistant", "<|channel|>commentary", " to=functions."),
+    "<|end|><|start|>assistant",
 )
 _GEMMA_QUOTE = '<|"|>'
 # Those of these that are control tokens must be made to show in the text.

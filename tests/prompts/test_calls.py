@@ -7,6 +7,7 @@ from modules.core.grammars import compile_grammar
 from modules.core.messages import Message, Role
 from modules.core.tools import Call, Tool
 from modules.core.turn import Turn
+from modules.engine.text import TextStream
 from modules.prompts.calls import CallSieve, parse_calls
 from modules.prompts.tooling import call_schema
 from tests.prompts.test_builder import SILENT, STRICT, builder
@@ -47,6 +48,23 @@ def sifted(pieces):
 def test_calls_are_found_whole_streamed_and_in_parallel(call):
     text = f"Let me look.\n{call}\n{call}"
     assert sifted([text]) == sifted(text) == ("Let me look.", [CALL, CALL])
+
+
+@pytest.mark.parametrize(
+    ("then", "calls"),
+    [(f"commentary to=functions.sky json<|message|>{JSON}", [CALL]), ("final<|message|>So.", [])],
+)
+def test_gpt_oss_may_make_a_remark_before_it_calls(then, calls):
+    template = """{# <|channel|>analysis<|message|> #}{% for m in messages %}\
+<|start|>{{ m.role }}<|message|>{{ m.content }}<|end|>{% endfor %}<|start|>assistant"""
+    control = {"<|start|>": 300, "<|message|>": 301, "<|end|>": 302}
+    prompt = builder(template, control).write([Message(Role.USER, "Rain?")], Turn(tools=TOOLS))
+    stream, pieces = TextStream(prompt.stops, prompt.thinking), []
+    anew = "<|end|><|start|>assistant<|channel|>"
+    for sign in f"<|channel|>analysis<|message|>Hm{anew}commentary<|message|>Wait.{anew}{then}":
+        if not stream.stopped_by:
+            pieces += [each.text for each in stream.feed(sign.encode()) if isinstance(each, Text)]
+    assert sifted(pieces) == ("Wait.", calls)
 
 
 @pytest.mark.parametrize(
