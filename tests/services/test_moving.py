@@ -61,6 +61,18 @@ def test_a_chat_keeps_versions_and_dates_and_comes_in_once(
         assert datetime.date.fromtimestamp(moment).year == year
 
 
+@pytest.mark.parametrize("has_swipe_info", [True, False])
+def test_sillytaverns_reasoning_and_model_come_along(services, has_swipe_info):
+    notes = [{"extra": {"reasoning": f"Why {n}", "model": f"m{n}"}} for n in "AB"]
+    reply = TAVERN_CHAT[-1] | notes[1] | {"swipe_info": notes if has_swipe_info else None}
+    (found,) = recognise(as_lines([*TAVERN_CHAT[:-1], reply]), PurePath("chat.jsonl"))
+    replies = [(m.text, m.thought, m.receipt and m.receipt.model) for m in found.whole.messages[1:]]
+    assert replies == [
+        ("A", "Why A", "mA") if has_swipe_info else ("A", "", None),
+        ("B", "Why B", "mB"),
+    ]
+
+
 def test_a_later_export_adds_only_what_is_new_and_a_bad_chat_is_named(services):
     take(services, as_json([chatgpt()]))
     later = [{"title": "Broken", "mapping": 7}, chatgpt(more=[("q2", "a1", "user", "And?")])]

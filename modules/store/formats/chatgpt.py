@@ -6,7 +6,7 @@ from typing import Any
 
 from ...core.messages import Role
 from .items import FoundChat
-from .transcripts import Transcript
+from .transcripts import Said, Transcript
 
 
 def is_chat(content: object) -> bool:
@@ -43,7 +43,7 @@ def _say(transcript: Transcript, message: Mapping[str, Any]) -> None:
     text = "\n".join(filter(None, map(_text_of, parts)))
     to_a_tool = message.get("recipient") not in (None, "all")
     if text.strip() and role in ("user", "assistant", "system") and not to_a_tool:
-        transcript.say(Role(role), text, message.get("create_time"), model=notes.get("model_slug"))
+        transcript.say(Role(role), Said(text, message.get("create_time"), notes.get("model_slug")))
 
 
 def _text_of(part: object) -> str:

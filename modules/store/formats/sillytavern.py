@@ -5,7 +5,7 @@ from typing import Any
 
 from ...core.messages import Role
 from .items import FoundChat
-from .transcripts import Transcript
+from .transcripts import Said, Transcript
 
 
 def is_chat(lines: Sequence[object]) -> bool:
@@ -20,16 +20,19 @@ def read_chat(lines: Sequence[Mapping[str, Any]]) -> FoundChat:
         role = Role.USER if str(line.get("is_user")).lower() == "true" else Role.ASSISTANT
         if (line.get("extra") or {}).get("type") == "narrator":
             role = Role.SYSTEM
-        notes = [note or {} for note in line.get("swipe_info") or ()]
+        notes = dict(enumerate(line.get("swipe_info") or ()))
         versions = [
-            (text, notes[at].get("send_date") if at < len(notes) else None)
-            for at, text in enumerate(line.get("swipes") or ())
+            _said(text, notes.get(at) or {}) for at, text in enumerate(line.get("swipes") or ())
         ]
-        shown = line.get("mes") or "", line.get("send_date")
-        transcript.say_versions(role, versions, shown, line.get("swipe_id"))
+        transcript.say_versions(role, versions, _said(line.get("mes"), line), line.get("swipe_id"))
 
     # Newer files say "unused" in the header, and have the name on each message.
     name = str(next((line.get("name") for line in said if not line.get("is_user")), None) or "")
     begun = header.get("create_date") or next((line.get("send_date") for line in said), None)
     whole = transcript.whole(begun and ("sillytavern", name, begun), None, begun)
     return FoundChat(whole, name)
+
+
+def _said(text: object, note: Mapping[str, Any]) -> Said:
+    extra = note.get("extra") or {}
+    return Said(text or "", note.get("send_date"), extra.get("model"), extra.get("reasoning"))

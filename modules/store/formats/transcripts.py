@@ -5,7 +5,7 @@ import datetime
 import hashlib
 import re
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from ...core.errors import InputError
 from ...core.messages import Role
@@ -21,27 +21,31 @@ _DATE_FORMS = (
 _YEAR_5000 = 10**11
 
 
+@dataclass(frozen=True)
+class Said:
+    """One version of a message, with each value as the other app stored it."""
+
+    text: object
+    when: object = None
+    model: object = None
+    thought: object = None
+
+
 class Transcript:
     def __init__(self) -> None:
         self.head: int | None = None
         self._messages: list[StoredMessage] = []
         self._files: dict[str, bytes] = {}
 
-    def say(
-        self,
-        role: Role,
-        text: object,
-        when: object = None,
-        attachments: Sequence[Attachment] = (),
-        model: object = None,
-    ) -> None:
+    def say(self, role: Role, said: Said, attachments: Sequence[Attachment] = ()) -> None:
         """After `head`, which moves on to it."""
-        if not isinstance(text, str | int | float):
+        if not isinstance(said.text, str | int | float):
             raise InputError("one of its messages is not text.")
-        words = well_formed(str(text)).replace("\r\n", "\n")
-        thought, words = set_apart(words) if role is Role.ASSISTANT else ("", words)
-        message = StoredMessage(role, words, len(self._messages) + 1, self.head, moment(when))
-        receipt = Receipt(well_formed(str(model))) if model and role is Role.ASSISTANT else None
+        words, thought, receipt = _clean(said.text), "", None
+        if role is Role.ASSISTANT:
+            thought, words = (_clean(said.thought), words) if said.thought else set_apart(words)
+            receipt = Receipt(_clean(said.model)) if said.model else None
+        message = StoredMessage(role, words, len(self._messages) + 1, self.head, moment(said.when))
         self._messages.append(
             replace(message, thought=thought, receipt=receipt, attachments=tuple(attachments))
         )
@@ -50,19 +54,23 @@ class Transcript:
     def say_versions(
         self,
         role: Role,
-        versions: Sequence[tuple[object, object]],
-        shown: tuple[object, object],
+        versions: Sequence[Said],
+        shown: Said,
         place: object,
         attachments: Sequence[Attachment] = (),
     ) -> None:
-        """Each is a text and its date. `shown` is among them, at `place`, unless it was edited."""
-        same = [at for at, (text, _) in enumerate(versions) if text == shown[0]]
+        """`shown` is among them, at `place`, unless it was edited."""
+        same = [at for at, said in enumerate(versions) if said.text == shown.text]
         chosen = place if place in same else same[0] if same else len(versions)
         parent = head = self.head
-        for at, (text, when) in enumerate(versions if same else [*versions, shown]):
+        for at, said in enumerate(versions if same else [*versions, shown]):
             self.head = parent
-            if text or at == chosen:
-                self.say(role, text, when or shown[1], attachments)
+            if at == chosen:  # Older files have these only for the version that is shown.
+                said = replace(
+                    said, model=said.model or shown.model, thought=said.thought or shown.thought
+                )
+            if said.text or said.thought or at == chosen:
+                self.say(role, replace(said, when=said.when or shown.when), attachments)
             head = self.head if at == chosen else head
         self.head = head
 
@@ -86,6 +94,10 @@ class Transcript:
         said = next((m for m in messages if m.role is Role.USER and m.text), messages[0])
         name = well_formed(str(title or "")).strip() or title_for(said.text) or "Imported chat"
         return WholeChat(Chat(chat, name, first, latest, self.head), messages, files=self._files)
+
+
+def _clean(stored: object) -> str:
+    return well_formed(str(stored)).replace("\r\n", "\n")
 
 
 def moment(given: object) -> float | None:

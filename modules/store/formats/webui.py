@@ -9,7 +9,7 @@ from ...core.images import from_data_url
 from ...core.messages import Role
 from ..records import Attachment
 from .items import FoundChat
-from .transcripts import Transcript, moment
+from .transcripts import Said, Transcript, moment
 
 _GREETING = "<|BEGIN-VISIBLE-CHAT|>"
 
@@ -26,12 +26,9 @@ def read_chat(content: Mapping[str, Any], path: PurePath) -> FoundChat:
         for role, text in zip((Role.USER, Role.ASSISTANT), row, strict=False):
             note = notes.get(f"{role}_{number}") or {}
             files = [_attachment(transcript, each) for each in note.get("attachments") or ()]
-            versions = [(v.get("content"), v.get("timestamp")) for v in note.get("versions") or ()]
+            versions = [_said(each.get("content"), each) for each in note.get("versions") or ()]
             if text != _GREETING and (text or files or versions):
-                shown, place = (
-                    (text or "", note.get("timestamp")),
-                    note.get("current_version_index"),
-                )
+                shown, place = _said(text or "", note), note.get("current_version_index")
                 transcript.say_versions(role, versions, shown, place, files)
 
     # A file is named for when it began, or by its user, or long ago NAME_persistent.
@@ -41,6 +38,10 @@ def read_chat(content: Mapping[str, Any], path: PurePath) -> FoundChat:
     if path.parent.parent.name == "chat":
         character = path.parent.name
     return FoundChat(transcript.whole(None, title, begun), character)
+
+
+def _said(text: object, note: Mapping[str, Any]) -> Said:
+    return Said(text, note.get("timestamp"), note.get("model_name"))
 
 
 def _attachment(transcript: Transcript, stored: Mapping[str, Any]) -> Attachment:
