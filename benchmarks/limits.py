@@ -23,6 +23,7 @@ _CAP_BYTES, _CAP_SECONDS = 2 * 10**9, 60
 _CHAT = "/v1/chat/completions"
 # At their edge these get past the limit, and meet a later refusal. The others have to succeed.
 _LATER = {
+    "pictures": "takes no pictures",
     "pixels": "takes no pictures",
     "bytes in a DOCX, unpacked": "not a Word document",
     "bytes in an attachment": "over 8,000,000 characters",
@@ -34,10 +35,10 @@ def asking(**fields: object) -> bytes:
     return json.dumps(body).encode()
 
 
-def picture(pixels: int) -> bytes:
-    Image.new("1", (10_000, -(-pixels // 10_000))).save(file := io.BytesIO(), "PNG")
+def pictures(count: int, width: int, pixels: int) -> bytes:
+    Image.new("1", (width, -(-pixels // width))).save(file := io.BytesIO(), "PNG")
     url = f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"
-    parts = [{"type": "image_url", "image_url": {"url": url}}]
+    parts = [{"type": "image_url", "image_url": {"url": url}}] * count
     return asking(messages=[{"role": "user", "content": parts}])
 
 
@@ -70,7 +71,8 @@ def limits() -> Iterator[tuple[str, int, str, Callable[[int], bytes]]]:
     yield "tools", 512, _CHAT, tools
     yield "choices", 16, _CHAT, lambda n: asking(n=n)
     yield "top_logprobs", 100, _CHAT, lambda n: asking(logprobs=True, top_logprobs=n)
-    yield "pixels", 130_000_000, _CHAT, picture
+    yield "pictures", 500, _CHAT, lambda n: pictures(n, 64, 64 * 64)
+    yield "pixels", 130_000_000, _CHAT, lambda n: pictures(1, 10_000, n)
     yield "characters in a banned phrase", 200, _CHAT, lambda n: asking(banned_strings=["a" * n])
     grammar = 'root ::= "a"'
     yield "characters in a grammar", 10**6, _CHAT, lambda n: asking(grammar_string=grammar.ljust(n))

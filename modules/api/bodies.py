@@ -15,6 +15,7 @@ from ..core.tools import Tool
 from ..store.presets import Presets
 
 MOST_MESSAGES = 20_000
+MOST_PICTURES = 500
 MOST_TOOLS = 512
 MOST_CHOICES = 16
 MOST_RIVALS = 100
@@ -109,6 +110,12 @@ class Function(Lenient):
         return Tool(
             self.name, self.description, {"type": "object", "properties": {}} | self.parameters
         )
+
+
+def check_picture_count(count: int) -> None:
+    """Before any is decoded, since a few kilobytes can hold a picture that takes a second."""
+    if count > MOST_PICTURES:
+        raise InputError(f"A request can have {MOST_PICTURES} pictures, not {count:,}. Send fewer.")
 
 
 def choose_tools(tools: list[Tool], choice: str, named: str) -> dict[str, Any]:

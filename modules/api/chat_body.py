@@ -25,6 +25,7 @@ from .bodies import (
     Lenient,
     Limit,
     as_parts,
+    check_picture_count,
     choose_tools,
     reasoning,
 )
@@ -140,6 +141,7 @@ class ChatBody(ChoicesBody):
         return model.client_turn(everything, sampling, turn, self.truncation_length)
 
     def _messages(self) -> Iterator[Message]:
+        check_picture_count(sum(p.type == "image_url" for m in self.messages for p in m.content))
         made: dict[str, Call] = {}
         for each in self.messages:
             role = {"developer": Role.SYSTEM, "function": Role.TOOL}.get(each.role) or Role(

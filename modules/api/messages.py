@@ -22,6 +22,7 @@ from .bodies import (
     Lenient,
     ToolName,
     as_parts,
+    check_picture_count,
     choose_tools,
     reasoning,
     router,
@@ -113,6 +114,8 @@ class CountBody(Body):
         return model.client_turn(messages, served.sampling(self, own), turn, self.truncation_length)
 
     def _conversation(self) -> Iterator[Message]:
+        blocks = (b for m in self.messages for outer in m.content for b in (outer, *outer.content))
+        check_picture_count(sum(block.type == "image" for block in (*self.system, *blocks)))
         if self.system:
             yield Message(Role.SYSTEM, *_content(self.system))
         made: dict[str, Call] = {}

@@ -20,6 +20,7 @@ from .bodies import (
     Lenient,
     Limit,
     as_parts,
+    check_picture_count,
     choose_tools,
     reasoning,
     router,
@@ -88,6 +89,8 @@ class ResponsesBody(Body):
     background: Literal[False] = False
 
     def conversation(self, earlier: Sequence[Message]) -> list[Message]:
+        given = (part for item in self.input for part in item.content or item.output)
+        check_picture_count(sum(part.type == "input_image" for part in given))
         messages = list(earlier)
         for item in self.input:
             parts = item.content or item.output

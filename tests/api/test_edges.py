@@ -88,6 +88,22 @@ def test_a_bad_request_is_a_400_that_names_the_cause(api_url, load_scripted):
 
 
 @pytest.mark.parametrize(
+    ("route", "field", "part"),
+    [
+        ("chat/completions", "messages", {"type": "image_url", "image_url": "data:,"}),
+        ("responses", "input", {"type": "input_image", "image_url": "data:,"}),
+        ("messages", "messages", {"type": "tool_result", "content": [{"type": "image"}]}),
+    ],
+)
+def test_pictures_are_counted_before_any_is_decoded(api_url, load_scripted, route, field, part):
+    load_scripted("Hello")
+    for count in (500, 501):
+        body = {field: [{"role": "user", "content": [part]}] * count, "max_tokens": 1}
+        response = httpx2.post(f"{api_url}/v1/{route}", json=body)
+        assert ("500 pictures" in response.text) == (count > 500)
+
+
+@pytest.mark.parametrize(
     ("stream", "prompt_length"),
     [(True, 1), (False, 1), (False, 900_000)],
     ids=["streaming", "not streaming", "during the prompt"],
