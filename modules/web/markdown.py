@@ -6,6 +6,8 @@ from html import escape, unescape
 
 import nh3
 from markdown_it import MarkdownIt
+from markdown_it.rules_inline import StateInline
+from markdown_it.rules_inline.newline import newline
 from markdown_it.token import Token
 from pygments import highlight
 from pygments.formatters import HtmlFormatter
@@ -20,6 +22,8 @@ def make_parser(*, html: bool = False) -> MarkdownIt:
     parser.add_render_rule("fence", _code_block)
     parser.add_render_rule("code_block", _code_block)
     parser.add_render_rule("link_open", _outside_link)
+    parser.inline.ruler.at("newline", _keeping_indentation)
+    parser.add_render_rule("indentation", _indentation)
     add_maths(parser)
     return parser
 
@@ -73,6 +77,20 @@ def _code_block(_renderer: object, tokens: Sequence[Token], index: int, *_: obje
         '<button type="button" data-act="copy-code">Copy</button></figcaption>'
         f'<pre tabindex="0"><code>{code}</code></pre></figure>\n'
     )
+
+
+def _keeping_indentation(state: StateInline, silent: bool) -> bool:
+    """Small models write code without a fence, and Markdown would set all of it flush left."""
+    start = state.pos + 1
+    if not newline(state, silent):
+        return False
+    if not silent and (spaces := state.src[start : state.pos]) not in ("", " "):
+        state.push("indentation", "", 0).content = spaces
+    return True
+
+
+def _indentation(_renderer: object, tokens: Sequence[Token], index: int, *_: object) -> str:
+    return f'<span class="indentation">{tokens[index].content}</span>'
 
 
 def _outside_link(_renderer: object, tokens: Sequence[Token], index: int, *_: object) -> str:

@@ -27,6 +27,11 @@ def test_finished_blocks_are_sent_once():
     assert growing.update("one\n\ntwo\n!") == ("", "<p>two<br>\n!</p>\n")
 
 
+def test_code_without_a_fence_keeps_its_indentation():
+    assert '<span class="indentation">    </span>return' in PARSER.render("def f():\n    return 1")
+    assert "indentation" not in PARSER.render("- An item\n  that wraps\n\nA stray\n space")
+
+
 def test_nothing_in_a_reply_can_run():
     html = PARSER.render('<script>x</script> [a](javascript:x) [b](/"x)\n```<i>\n<b>\n```')
     assert not any(bad in html for bad in ("<script", 'href="javascript', '/"x', "<i>", "<b>"))
