@@ -23,8 +23,14 @@ def old_format(path: Path) -> str | None:
     return magic[::-1].decode().upper() if magic in GGML_MAGICS else None
 
 
-def _can_convert(start: bytes) -> bool:
+def is_convertible_old_file(path: Path) -> bool:
     """Quantisations changed up to GGJT's third version, so before that only floats convert."""
+    try:
+        if not old_format(path):
+            return False
+        start = first_bytes(path)
+    except OSError:
+        return False
     versioned = not start.startswith(b"lmgg")
     version, at = int.from_bytes(start[4:8], "little"), 32 if versioned else 28
     return (start.startswith(b"tjgg") and version == 3) or int.from_bytes(
@@ -71,11 +77,14 @@ def explain_other(path: Path) -> str:
     """What to say of a file that was picked as the model and is not GGUF."""
     start = first_bytes(path)
     if kind := old_format(path):
-        remedy = "If it is a Llama, `convert` makes a GGUF of it. Otherwise download"
+        remedy = (
+            "If it is a Llama, `convert` makes a GGUF of it. Otherwise"
+            if is_convertible_old_file(path)
+            else "It is too old to convert, so"
+        )
         return (
             f"{path.name} is in the old {kind} format, which llama.cpp no longer reads. "
-            f"{remedy if _can_convert(start) else 'It is too old to convert, so download'} a GGUF "
-            "version: search for its name with GGUF."
+            f"{remedy} download a GGUF version: search for its name with GGUF."
         )
     if start[8:10] == b'{"':
         return (

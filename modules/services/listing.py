@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 from ..core.models import ModelFile
 from ..core.plan import Plan, Verdict
 from ..core.progress import format_bytes
 from ..library.homes import Origin
 from ..library.shelf import Entry
+from ..library.signatures import is_convertible_old_file
 from .models import ModelHost
 
 
@@ -28,6 +30,12 @@ class Row:
     vision: bool | None = None
     projector: str | None = None
     fit: Verdict | None = None
+
+    @property
+    def convertible(self) -> bool:
+        if self.source is Origin.REMOTE:
+            return False
+        return not self.problem or is_convertible_old_file(Path(self.path))
 
     def facts(self) -> list[str]:
         """Parameters, quantisation, size, window and vision, in a few characters each."""

@@ -117,7 +117,6 @@ def shelf_routes(services: Services) -> APIRouter:
 
 def _row(row: listing.Row) -> Row:
     details = row.problem or " · ".join(filter(None, [row.source, *row.facts()]))
-    convertible = row.source is not Origin.REMOTE and "`convert`" in (row.problem or "`convert`")
     return Row(
-        row.name, details, bool(row.problem), row.source is Origin.OURS, convertible, row.fit
+        row.name, details, bool(row.problem), row.source is Origin.OURS, row.convertible, row.fit
     )

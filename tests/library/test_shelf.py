@@ -2,6 +2,7 @@ import pytest
 
 from modules.core.errors import ModelFileError, NotFoundError
 from modules.library.shelf import Shelf
+from modules.services import listing
 from tests import real_models
 from tests.library.files import CONFIG, FOLDER, PROJECTOR, WEIGHTS, gguf, split_gguf, write
 
@@ -47,6 +48,17 @@ def test_what_cannot_load_is_listed_with_its_reason(tmp_path):
     problems = [entry.problem for entry in Shelf(tmp_path).entries()]
     for problem, words in zip(problems, ["lacks big-00001", "only weights", "GGJT"], strict=True):
         assert words in problem
+
+
+def test_of_what_cannot_load_only_a_late_ggjt_file_is_offered_for_converting(tmp_path):
+    early = b"tjgg\2\0\0\0" + b"\2\0\0\0" * 7
+    write(tmp_path, {"late.bin": b"tjgg\3\0\0\0", "early.bin": early, "a.safetensors": WEIGHTS})
+    rows = [listing.row(entry, guess=None) for entry in Shelf(tmp_path).entries()]
+    assert {row.name: row.convertible for row in rows} == {
+        "a.safetensors": False,
+        "early.bin": False,
+        "late.bin": True,
+    }
 
 
 def test_a_missing_folder_is_empty(tmp_path):
