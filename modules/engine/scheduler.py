@@ -18,7 +18,7 @@ from .slots import Slot, Slots
 
 
 @dataclass(slots=True)
-class Turn:
+class Share:
     """One reply's part in a step. Its chunk ends with `draft`, if there is one."""
 
     slot: Slot
@@ -70,13 +70,13 @@ class Scheduler:
             self._admit()
         self._overstaying = None
         self._make_room()
-        if turns := self._plan():
+        if shares := self._plan():
             start = time.perf_counter()
-            logits = self._runner.forward([turn.chunk for turn in turns], meanwhile)
+            logits = self._runner.forward([share.chunk for share in shares], meanwhile)
             seconds = time.perf_counter() - start
             rows = iter(logits)
-            for turn in turns:
-                self._commit(turn, [next(rows) for _ in range(turn.chunk.logits_wanted)])
+            for share in shares:
+                self._commit(share, [next(rows) for _ in range(share.chunk.logits_wanted)])
             if self._drafter:
                 self._drafter.learn(seconds)
 
@@ -149,7 +149,7 @@ class Scheduler:
             self._end(newest)
             self._waiting.appendleft(newest)
 
-    def _plan(self) -> list[Turn]:
+    def _plan(self) -> list[Share]:
         """A token for each reply that is writing, then equal shares of the rest for prompts."""
         unread = {reply: len(reply.tokens) - len(s.tokens) for reply, s in self._running.items()}
         writers = [reply for reply, count in unread.items() if count == 1 and reply.begun]
@@ -163,14 +163,14 @@ class Scheduler:
         # A long step would keep somebody waiting.
         if writers or self._ahead in self._running:
             budget = min(budget, max(WORTH_KEEPING, self._info.batch_size // 4))
-        turns = [self._turn(reply, 1, drafts.get(reply, ())) for reply in writers]
+        shares = [self._share(reply, 1, drafts.get(reply, ())) for reply in writers]
         for place, reply in enumerate(readers):
-            if (share := -(-budget // (len(readers) - place))) > 0:
-                turns.append(self._turn(reply, share))
-                budget -= len(turns[-1].chunk.tokens)
-        return turns
+            if (count := -(-budget // (len(readers) - place))) > 0:
+                shares.append(self._share(reply, count))
+                budget -= len(shares[-1].chunk.tokens)
+        return shares
 
-    def _turn(self, reply: Reply, count: int, draft: Sequence[int] = ()) -> Turn:
+    def _share(self, reply: Reply, count: int, draft: Sequence[int] = ()) -> Share:
         slot = self._running[reply]
         start = len(slot.tokens)
         end = min(start + count, len(reply.tokens), *(at for at in slot.checkpoints if at > start))
@@ -181,17 +181,17 @@ class Scheduler:
         tokens = [*reply.tokens[start:end], *draft]
         wanted = len(tokens) if reply.scoring else draws + len(draft)
         chunk = Chunk(slot.index, start, tokens, wanted, reply.pictures)
-        return Turn(slot, reply, chunk, draft)
+        return Share(slot, reply, chunk, draft)
 
-    def _commit(self, turn: Turn, rows: Sequence[Logits]) -> None:
-        slot, reply = turn.slot, turn.reply
-        slot.tokens += turn.chunk.tokens
+    def _commit(self, share: Share, rows: Sequence[Logits]) -> None:
+        slot, reply = share.slot, share.reply
+        slot.tokens += share.chunk.tokens
         if reply.scoring:
-            reply.score(rows, turn.chunk.position)
+            reply.score(rows, share.chunk.position)
             rows = rows[-1:] if len(slot.tokens) == len(reply.tokens) else ()
         try:
             # Each row is sampled as if there were no draft, which only says if the next row counts.
-            for row, guess in zip(rows, [*turn.draft, None], strict=False):
+            for row, guess in zip(rows, [*share.draft, None], strict=False):
                 if not reply.advance(row) or reply.done or reply.tokens[-1] != guess:
                     break
                 reply.drafted_tokens += 1

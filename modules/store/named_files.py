@@ -51,7 +51,7 @@ class NamedFiles:
         self._change(name, Path.unlink)
 
     def _change(self, name: str, change: Callable[[Path], object]) -> None:
-        if not (path := self.find(name)) or path.stem not in self.own():
+        if not (path := self.find(name)) or path.parent != self._folders[-1]:
             raise InputError(f"{name} is not one of your own, so it stays as it is.")
         try:
             change(path)
