@@ -149,3 +149,11 @@ def test_a_long_chat_sends_and_draws_only_its_end(visit, scripted_url, load_scri
         send(page, "More")
     expect(finished(page, 16)).to_contain_text("Fine.")
     assert "Words" not in sent.value.post_data
+
+
+def test_the_tabs_keep_to_one_row_at_any_width(visit, scripted_url):
+    page = visit(scripted_url)
+    for width in (390, 730, 900, 1010):
+        page.set_viewport_size({"width": width, "height": 600})
+        tops = [tab.bounding_box()["y"] for tab in page.get_by_role("tab").all()]
+        assert (len(tops), len(set(tops))) == (7, 1)
