@@ -121,6 +121,10 @@ class Placement:
     threads: int
     gpu_bytes: int = 0
 
+    @property
+    def thread_count(self) -> str:
+        return f"{self.threads} thread{'s' * (self.threads != 1)}"
+
 
 @dataclass(frozen=True)
 class ModelInfo:

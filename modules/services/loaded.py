@@ -62,7 +62,7 @@ class LoadedModel:
             )
         return (
             f"{self.name} runs on {where.device} with {self.loader}: {where.number_type}, "
-            f"a window of {self.info.window:,} tokens, {where.threads} threads."
+            f"a window of {self.info.window:,} tokens, {where.thread_count}."
         )
 
     def continuation(self, prompt: str | Tokens, sampling: Sampling, owner: str = "") -> Request:

@@ -88,7 +88,7 @@ def _facts(model: LoadedModel) -> Facts:
     kept = " and ".join(f"{format_bytes(cap * 1e6)} {place}" for place, cap in caps.items() if cap)
     return Facts(
         engine=model.loader,
-        device=f"CPU, {where.threads} threads" if where.device == "CPU" else where.device,
+        device=f"CPU, {where.thread_count}" if where.device == "CPU" else where.device,
         number_type=where.number_type,
         window=model.info.window,
         memory="" if model.info.is_remote else memory,
