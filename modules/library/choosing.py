@@ -16,6 +16,7 @@ from .naming import (
     WEIGHTS_INDEX,
     is_gguf,
     is_gguf_model,
+    is_of_a_step,
     is_projector,
     part_names,
     projector_rank,
@@ -31,8 +32,6 @@ _COMPANIONS = (
     *("vocab.json", "vocab.txt", "merges.txt", "*.model", "*.spm", "*.tiktoken"),
     *("chat_template.json", "chat_template.jinja", "modules.json", "sentence_bert_config.json"),
 )
-# What an embedding model does after its last layer.
-_POOLING = re.compile(r"\d+_(?:Pooling|Dense)/(?:config\.json|model\.safetensors)")
 # The first that the repository has is taken, and never a second copy of the weights.
 _WEIGHT_SETS = (
     (WEIGHTS,),
@@ -122,7 +121,17 @@ def _folder(files: Sequence[RemoteFile]) -> tuple[RemoteFile, ...]:
         )
         # Mistral publishes the same weights twice, once under this name.
         and not name.startswith("consolidated")
-    ) + tuple(file for file in files if _POOLING.fullmatch(file.path))
+    ) + _steps(files)
+
+
+def _steps(files: Sequence[RemoteFile]) -> tuple[RemoteFile, ...]:
+    steps = {file.path: file for file in files if is_of_a_step(file.path)}
+    return tuple(
+        file
+        for path, file in steps.items()
+        if file.name in (CONFIG, WEIGHTS)
+        or (file.name == PICKLE and path.replace(PICKLE, WEIGHTS) not in steps)
+    )
 
 
 def _ggufs(source: Source, files: Sequence[RemoteFile]) -> list[Variant]:

@@ -18,7 +18,7 @@ from ..core.paths import under
 from ..core.progress import OnProgress, Progress, format_bytes
 from .background import in_background
 from .choosing import RemoteFile, Variant, variants
-from .naming import CONFIG, bare_name, family, folder_name, is_gguf, part_names
+from .naming import CONFIG, bare_name, family, folder_name, is_gguf, is_of_a_step, part_names
 from .placing import place
 from .source import Source, parse_source
 from .transfer import Read, Transfer, is_copy, size_on_disk
@@ -222,8 +222,10 @@ def _projector_name(projector: RemoteFile, model: Path) -> str:
 
 def _is_vital(file: RemoteFile) -> bool:
     """A copy that another program fetched may lack a side file, and still be the model."""
-    return file.name.startswith(("tokenizer.", "chat_template.")) or file.name.endswith(
-        (".gguf", ".safetensors", ".bin")
+    return (
+        file.name.startswith(("tokenizer.", "chat_template."))
+        or file.name.endswith((".gguf", ".safetensors", ".bin"))
+        or is_of_a_step(file.path)
     )
 
 

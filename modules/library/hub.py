@@ -58,7 +58,7 @@ def search(words: str, limit: int = 12) -> list[tuple[str, int]]:
 def fetch_small_model(repository: str) -> Path:
     """An embedding or speech model, from the Hugging Face cache or else into it."""
     wanted = ["*.json", "model.safetensors", "model-*.safetensors", "*.txt", "*.model"]
-    wanted.append("*_Dense/model.safetensors")
+    wanted += ["*_Dense*/model.safetensors", "*_Dense*/pytorch_model.bin"]
     with suppress(Exception):
         folder = Path(snapshot_download(repository, allow_patterns=wanted, local_files_only=True))
         if any(folder.glob("*.safetensors")):

@@ -17,6 +17,11 @@ _NOT_A_NAME = re.compile(r"mmproj|gguf|model|-\d{5}-of-\d{5}|[^a-z0-9]")
 _PART = re.compile(r"(.+)-\d{5}-of-(?!00000)(\d{5})(\.gguf)", re.IGNORECASE)
 
 
+def is_of_a_step(path: str) -> bool:
+    """Whether it lies in a folder for what an embedding model does after its last layer."""
+    return bool(re.fullmatch(r"\d+_(?:Pooling|Dense)\w*/[^/]+", path))
+
+
 def is_gguf(name: str) -> bool:
     return name.lower().endswith(".gguf")
 

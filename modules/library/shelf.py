@@ -12,7 +12,16 @@ from ..core.models import ModelFile, ModelFormat
 from ..core.paths import Paths
 from .homes import Candidate, Home, Origin, candidates, other_homes
 from .index import Index
-from .naming import CONFIG, WEIGHTS, family, folder_name, is_gguf, is_projector, part_names
+from .naming import (
+    CONFIG,
+    WEIGHTS,
+    family,
+    folder_name,
+    is_gguf,
+    is_of_a_step,
+    is_projector,
+    part_names,
+)
 from .projectors import Pairing
 from .remote import PREFIX, RemoteServer
 
@@ -205,10 +214,9 @@ def _refuse_if_it_holds_more(name: str, folder: Path) -> None:
             f"{name} is no model's folder, so it was left alone. Its path is {folder}."
         )
     for path in folder.rglob("*"):
-        if is_gguf(path.name) or (path.name == WEIGHTS and path.parent != folder):
-            raise InputError(
-                f"{name} also holds {path.relative_to(folder)}. Delete or move that first."
-            )
+        inner = path.relative_to(folder).as_posix()
+        if is_gguf(inner) or (inner.endswith(f"/{WEIGHTS}") and not is_of_a_step(inner)):
+            raise InputError(f"{name} also holds {inner}. Delete or move that first.")
 
 
 def _own_projector(name: str, listed: dict[str, ModelFile | None]) -> list[Path]:

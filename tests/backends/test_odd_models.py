@@ -48,6 +48,13 @@ def test_an_embedder_needs_no_padding_token():
     )
 
 
+def test_a_t5_embeds_with_its_encoder_alone():
+    embed = aides.embedder(real_models.folder(real_models.SEQ2SEQ))
+    rows, _ = embed([b"A cat sat.", b"A kitten sat.", b"Tax law"])
+    cat, kitten, tax = (np.frombuffer(row, np.float32) for row in rows)
+    assert cat @ kitten > cat @ tax
+
+
 def test_an_encoder_that_does_not_say_so_is_refused(tmp_path):
     path = restated(real_models.embedding_gguf(), tmp_path, {}, ["bert.attention.causal"])
     with pytest.raises(LoadError, match="does not write"):

@@ -47,7 +47,7 @@ def test_a_gguf_repository_gives_one_model_with_all_its_parts(text, paths):
 
 def test_an_embedding_model_comes_with_its_pooling():
     needed = ["config.json", "model.safetensors", "modules.json", "1_Pooling/config.json"]
-    needed += ["2_Dense/config.json", "2_Dense/model.safetensors"]
+    needed += ["2_Dense/config.json", "2_Dense/model.safetensors", "3_Dense_64/pytorch_model.bin"]
     assert chosen("a/b", [*needed, "2_Dense/pytorch_model.bin", "2_Dense/rust_model.ot"]) == needed
 
 

@@ -73,9 +73,15 @@ def test_a_folder_arrives_with_progress_and_in_silence(hub, tmp_path, capfd):
 
 def test_an_embedding_models_steps_keep_their_folders(hub, tmp_path):
     steps = {"2_Dense/config.json": b"{}", "3_Dense/config.json": b"{}"}
+    steps["2_Dense/model.safetensors"] = FOLDER["model.safetensors"]
     hub.repositories["org/folder:main"] |= steps
     path = get("org/folder", tmp_path)
     assert {name: (path / name).read_bytes() for name in steps} == steps
+    (path / "3_Dense/config.json").unlink()
+    with pytest.raises(DownloadError, match="not all of it"):
+        get("org/folder", tmp_path)
+    Shelf(tmp_path).delete(path.name)
+    assert not path.exists()
 
 
 def test_a_projector_comes_once_and_is_paired_with_each_quantisation(hub, tmp_path):

@@ -2,10 +2,18 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
-from transformers import AutoModel, AutoModelForSpeechSeq2Seq, AutoProcessor, AutoTokenizer
+from transformers import (
+    AutoConfig,
+    AutoModel,
+    AutoModelForSpeechSeq2Seq,
+    AutoModelForTextEncoding,
+    AutoProcessor,
+    AutoTokenizer,
+)
 
 from ...engine.backend import Performer
 from .pooling import read_json, read_pooling
@@ -20,7 +28,10 @@ def embedder(path: Path) -> Performer:
     with explained(path):
         pool, settings = read_pooling(path), read_json(path / "sentence_bert_config.json")
         tokenizer = AutoTokenizer.from_pretrained(path)
-        model = AutoModel.from_pretrained(path, dtype=torch.float32).requires_grad_(False)
+        # Of a T5, only the encoder is wanted.
+        is_t5 = AutoConfig.from_pretrained(path).model_type in ("t5", "mt5", "umt5")
+        family: Any = AutoModelForTextEncoding if is_t5 else AutoModel
+        model = family.from_pretrained(path, dtype=torch.float32).requires_grad_(False)
     # transformers will not pad without one, even a lone text. Any serves, as it is masked.
     tokenizer.pad_token = tokenizer.pad_token or tokenizer.convert_ids_to_tokens(0)
     longest = settings.get("max_seq_length") or min(
