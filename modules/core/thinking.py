@@ -13,6 +13,7 @@ _OTHERS = (
         (
             "<|start|>assistant<|channel|>final<|message|>",
             "<|start|>assistant<|channel|>commentary<|message|>",
+            "<|channel|>commentary<|message|>",
             "<|channel|>final<|message|>",
         ),
     ),

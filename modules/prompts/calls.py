@@ -14,8 +14,10 @@ from ..core.tools import Call, Tool
 _OPENERS = (
     *("<tool_call>", "<function=", "[TOOL_CALLS]", "<|python_tag|>", "<|tool_call>"),
     *("<｜tool▁calls▁begin｜>", "<|start|>assistant", "<|channel|>commentary", " to=functions."),
-    "<|end|><|start|>assistant",
+    "<|end|><|start|>",
 )
+# gpt-oss has ended a message. What follows is a call, or else no part of the reply.
+_ENDED = re.compile(r"\s*<\|end\|>(?:<\|start\|>|\Z)")
 _GEMMA_QUOTE = '<|"|>'
 # Those of these that are control tokens must be made to show in the text.
 SIGNS = (
@@ -66,7 +68,7 @@ class CallSieve:
         if isinstance(item, Finished | InglenookError):
             calls = parse_calls(self._held, self._tools) if self._calling else []
             yield from map(Called, calls[: 1 if self._only_one else None])
-            if self._held and not calls:
+            if self._held and not calls and not _ENDED.match(self._held):
                 yield Text(self._held)
         yield item
 

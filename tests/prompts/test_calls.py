@@ -32,6 +32,7 @@ WRITTEN = {
     "GLM": "<tool_call>sky\n<arg_key>zip</arg_key>\n<arg_value>10</arg_value>\n"
     "<arg_key>days</arg_key>\n<arg_value>2</arg_value>\n</tool_call>",
 }
+ANEW = "<|end|><|start|>assistant"
 NATIVE = """{{ tools | tojson }}{% for m in messages %}[{{ m.role }} {{ m.content }}\
 {{ m.tool_call_id }}{% for c in m.tool_calls %}\
 {{ c.id }}{{ c.function | tojson }}{% endfor %}]{% endfor %}"""
@@ -50,20 +51,26 @@ def test_calls_are_found_whole_streamed_and_in_parallel(call):
     assert sifted([text]) == sifted(text) == ("Let me look.", [CALL, CALL])
 
 
+@pytest.mark.parametrize("before", ["", f"<|channel|>analysis<|message|>Hm{ANEW}"])
 @pytest.mark.parametrize(
     ("then", "calls"),
-    [(f"commentary to=functions.sky json<|message|>{JSON}", [CALL]), ("final<|message|>So.", [])],
+    [
+        (f"<|end|>{WRITTEN['gpt-oss']}", [CALL]),
+        (f"<|end|>{WRITTEN['gpt-oss'][:-3]}", []),
+        (f"{ANEW}<|channel|>final<|message|>So.", []),
+        (f"{ANEW}<|channel|>analysis<|message|>Hm", []),
+        ("<|end|>", []),
+    ],
 )
-def test_gpt_oss_may_make_a_remark_before_it_calls(then, calls):
+def test_gpt_oss_may_make_a_remark_before_it_calls(before, then, calls):
     template = """{# <|channel|>analysis<|message|> #}{% for m in messages %}\
 <|start|>{{ m.role }}<|message|>{{ m.content }}<|end|>{% endfor %}<|start|>assistant"""
     control = {"<|start|>": 300, "<|message|>": 301, "<|end|>": 302}
     prompt = builder(template, control).write([Message(Role.USER, "Rain?")], Turn(tools=TOOLS))
-    stream, pieces = TextStream(prompt.stops, prompt.thinking), []
-    anew = "<|end|><|start|>assistant<|channel|>"
-    for sign in f"<|channel|>analysis<|message|>Hm{anew}commentary<|message|>Wait.{anew}{then}":
-        if not stream.stopped_by:
-            pieces += [each.text for each in stream.feed(sign.encode()) if isinstance(each, Text)]
+    stream, events = TextStream(prompt.stops, prompt.thinking), []
+    for sign in f"{before}<|channel|>commentary<|message|>Wait.{then}":
+        events += [] if stream.stopped_by else stream.feed(sign.encode())
+    pieces = [each.text for each in (*events, *stream.flush()) if isinstance(each, Text)]
     assert sifted(pieces) == ("Wait.", calls)
 
 
