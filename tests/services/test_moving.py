@@ -64,13 +64,20 @@ def test_a_chat_keeps_versions_and_dates_and_comes_in_once(
 @pytest.mark.parametrize("has_swipe_info", [True, False])
 def test_sillytaverns_reasoning_and_model_come_along(services, has_swipe_info):
     notes = [{"extra": {"reasoning": f"Why {n}", "model": f"m{n}"}} for n in "AB"]
-    reply = TAVERN_CHAT[-1] | notes[1] | {"swipe_info": notes if has_swipe_info else None}
+    reply = TAVERN_CHAT[-1] | {"swipe_info": notes if has_swipe_info else None}
+    reply["extra"] = {"reasoning": "Edited", "model": "mB"}
     (found,) = recognise(as_lines([*TAVERN_CHAT[:-1], reply]), PurePath("chat.jsonl"))
     replies = [(m.text, m.thought, m.receipt and m.receipt.model) for m in found.whole.messages[1:]]
     assert replies == [
         ("A", "Why A", "mA") if has_swipe_info else ("A", "", None),
-        ("B", "Why B", "mB"),
+        ("B", "Edited", "mB"),
     ]
+
+
+def test_text_generation_webuis_model_name_comes_along():
+    chat = {"internal": [["Hi", "Hello"]], "metadata": {"assistant_0": {"model_name": "m.gguf"}}}
+    (found,) = recognise(as_json(chat), PurePath("chat.json"))
+    assert found.whole.messages[-1].receipt.model == "m.gguf"
 
 
 def test_a_later_export_adds_only_what_is_new_and_a_bad_chat_is_named(services):

@@ -65,10 +65,9 @@ class Transcript:
         parent = head = self.head
         for at, said in enumerate(versions if same else [*versions, shown]):
             self.head = parent
-            if at == chosen:  # Older files have these only for the version that is shown.
-                said = replace(
-                    said, model=said.model or shown.model, thought=said.thought or shown.thought
-                )
+            if at == chosen:  # An edit reaches only the copy that is shown.
+                thought = said.thought if shown.thought is None else shown.thought
+                said = replace(said, model=said.model or shown.model, thought=thought)
             if said.text or said.thought or at == chosen:
                 self.say(role, replace(said, when=said.when or shown.when), attachments)
             head = self.head if at == chosen else head
