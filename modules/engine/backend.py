@@ -1,5 +1,7 @@
 """The seam between the decode loop and a library that runs models."""
 
+import contextlib
+import mmap
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -57,6 +59,14 @@ class Runner(Protocol):
 
     def truncate(self, slot: int, length: int) -> int:
         """Cut a slot to `length` tokens and return how many it really kept, which may be fewer."""
+
+
+def new_state(size: int) -> State:
+    """Pages of its own, which the system gets back whole. On the heap, states leave holes."""
+    pages = mmap.mmap(-1, max(1, size), flags=mmap.MAP_PRIVATE)
+    with contextlib.suppress(AttributeError, OSError):  # Only Linux has these. They fill sooner.
+        pages.madvise(mmap.MADV_HUGEPAGE)
+    return np.frombuffer(pages, np.uint8)[:size]
 
 
 class States(Protocol):

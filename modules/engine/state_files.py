@@ -15,12 +15,11 @@ from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import psutil
 from pydantic import TypeAdapter
 
 from ..core.pictures import FIRST_PICTURE_TOKEN
-from .backend import State
+from .backend import State, new_state
 from .reuse import Held
 
 _FORMAT = 1
@@ -81,7 +80,8 @@ class StateFiles:
         try:
             with path.open("rb") as file:
                 header = file.readline(_LONGEST_HEADER)
-                body = np.fromfile(file, np.uint8)
+                body = new_state(os.fstat(file.fileno()).st_size - len(header))
+                file.readinto(body.data)
             if zlib.crc32(body[:-4].data, zlib.crc32(header)).to_bytes(4) == body[-4:].tobytes():
                 path.touch()
                 return body[:-4]

@@ -9,7 +9,7 @@ import safetensors.torch
 import torch
 from transformers import DynamicCache, PreTrainedModel
 
-from ...engine.backend import State
+from ...engine.backend import State, new_state
 from .eager import EagerRunner
 
 
@@ -28,8 +28,9 @@ class EagerStates:
             )
         except TypeError:  # A model with a cache class of its own.
             return None
-        text = json.dumps(outline).encode()
-        return np.frombuffer(text + b"\n" + safetensors.torch.save(tensors), np.uint8)
+        parts = json.dumps(outline).encode() + b"\n", safetensors.torch.save(tensors)
+        state = new_state(sum(map(len, parts)))
+        return np.concatenate([np.frombuffer(part, np.uint8) for part in parts], out=state)
 
     def restore(self, slot: int, state: State) -> bool:
         text, _, data = state.tobytes().partition(b"\n")

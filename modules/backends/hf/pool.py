@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from ...engine.backend import State
+from ...engine.backend import State, new_state
 
 # Cell 0 takes the tokens that pad a step.
 SCRATCH = 0
@@ -69,7 +69,7 @@ class CellPool:
 
     def save(self, slot: int) -> State:
         cells = self.index(self.cells(slot))
-        state = np.empty(len(cells) * self._cell_bytes(), np.uint8)
+        state = new_state(len(cells) * self._cell_bytes())
         for tensor, part in self._parts(state):
             part.copy_(tensor.index_select(1, cells))
         return state

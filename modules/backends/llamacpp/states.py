@@ -4,9 +4,8 @@ import ctypes
 from dataclasses import dataclass
 
 import llama_cpp
-import numpy as np
 
-from ...engine.backend import State
+from ...engine.backend import State, new_state
 from .runner import LlamaRunner
 
 _BYTES = ctypes.POINTER(ctypes.c_uint8)
@@ -21,7 +20,7 @@ class LlamaStates:
     def save(self, slot: int) -> State | None:
         if slot in self.runner.half_shifted:
             return None
-        state = np.empty(llama_cpp.llama_state_seq_get_size(self.context, slot), np.uint8)
+        state = new_state(llama_cpp.llama_state_seq_get_size(self.context, slot))
         written = llama_cpp.llama_state_seq_get_data(
             self.context, state.ctypes.data_as(_BYTES), len(state), slot
         )
