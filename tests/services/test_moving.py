@@ -80,6 +80,18 @@ def test_text_generation_webuis_model_name_comes_along():
     assert found.whole.messages[-1].receipt.model == "m.gguf"
 
 
+def test_chatgpts_reasoning_goes_to_the_reply_that_follows_it():
+    later = [("t1", "q", "assistant", ""), ("search", "t1", "tool", "A page")]
+    later += [("t2", "search", "assistant", ""), ("a3", "t2", "assistant", "Third")]
+    chat = chatgpt(more=[*later, ("a4", "a3", "assistant", "And more")])
+    for node, summary, content in [("t1", "Searching", ""), ("t2", "Weighing", "It fits.")]:
+        steps = [{"summary": summary, "content": content}]
+        chat["mapping"][node]["message"]["content"] = {"thoughts": steps}
+    (found,) = recognise(as_json([chat]), PurePath("conversations.json"))
+    thoughts = {m.text: m.thought for m in found.whole.messages if m.thought}
+    assert thoughts == {"Third": "Searching\n\nWeighing\n\nIt fits."}
+
+
 def test_a_later_export_adds_only_what_is_new_and_a_bad_chat_is_named(services):
     take(services, as_json([chatgpt()]))
     later = [{"title": "Broken", "mapping": 7}, chatgpt(more=[("q2", "a1", "user", "And?")])]
