@@ -88,7 +88,7 @@ def streaming(folder: Path) -> None:
             serving[name].append(sum(process.cpu_times()[:2]) - before[1])
             return clock() - before[0]
 
-        report("Page CPU seconds", take_turns({name: partial(turn, name) for name in chats}, 5))
+        report("Page CPU seconds", take_turns({name: partial(turn, name) for name in chats}, 15))
         report("Server CPU seconds", {name: values[1:] for name, values in serving.items()})
         report("Seconds to open, the first time too", opening)
 
