@@ -256,6 +256,7 @@ def calls() -> list[bytes]:
         f"[TOOL_CALLS]sky[ARGS]{given}",
         f"<｜tool▁calls▁begin｜>function<｜tool▁sep｜>sky\n```json\n{given}\n```",
         f"<|channel|>commentary to=functions.sky json<|message|>{given}",
+        f"Wait.<|end|><|start|>assistant to=functions.sky<|message|>{given}",
         '<|tool_call>call:sky{days:2,zip:<|"|>10<|"|>}<tool_call|>',
         "<tool_call>\n<function=sky>\n<parameter=days>\n2\n</parameter>\n</function>",
         "<tool_call>sky\n<arg_key>zip</arg_key>\n<arg_value>10</arg_value>\n</tool_call>",

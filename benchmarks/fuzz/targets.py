@@ -15,6 +15,7 @@ from typing import Any, AnyStr, get_args
 
 from modules.core.errors import EngineError, InglenookError, InputError, ModelFileError
 from modules.core.events import Called, Finished, StopReason, Text, Thought
+from modules.core.thinking import marks_for
 from modules.engine.text import TextStream
 from modules.library.gguf import Strides
 from modules.library.inspection import inspect_model
@@ -135,7 +136,7 @@ def calls_found(data: bytes) -> bool:
     text, end = data.decode(errors="replace"), Finished(StopReason.END, (), 0, 0, 0, 0, 0)
 
     def read(pieces: Iterable[str]) -> tuple[str, list[str]]:
-        sieve = CallSieve(seeds.TOOLS)
+        sieve = CallSieve(seeds.TOOLS, marks_for("", ()))
         events = [event for each in pieces for event in sieve(Text(each))] + list(sieve(end))
         calls = [(e.call.name, e.call.arguments) for e in events if isinstance(e, Called)]
         return _joined(events, Text), [json.dumps(call, allow_nan=False) for call in calls]

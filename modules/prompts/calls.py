@@ -8,6 +8,7 @@ from typing import Any
 
 from ..core.errors import InglenookError
 from ..core.events import Called, Event, Finished, Text
+from ..core.requests import Thinking
 from ..core.text import start_of_open_match
 from ..core.tools import Call, Tool
 
@@ -25,8 +26,9 @@ SIGNS = (
     *("</tool_call>", "<tool_call|>", _GEMMA_QUOTE, "[ARGS]", "<|message|>", "<｜tool▁sep｜>"),
     *("<arg_key>", "</arg_key>", "<arg_value>", "</arg_value>", "<parameter=", "</parameter>"),
 )
-_BARE = re.compile(r'\s*(?:```(?:json)?\s*)?(?:\[\s*)?\{\s*"(?:name|type)"')
-_MAY_BECOME_BARE = re.compile(r'[\s`json\[]*(?:\{\s*(?:"\w{0,4})?)?')
+# These are tried again on every piece of a reply that opens with blanks, so neither backtracks.
+_BARE = re.compile(r'\s*+(?:```(?:json)?\s*+)?(?:\[\s*+)?\{\s*+"(?:name|type)"')
+_MAY_BECOME_BARE = re.compile(r'[\s`json\[]*+(?:\{\s*+(?:"\w{0,4})?)?')
 _NAME = r"([\w.-]{1,128})"
 _JSON_START = re.compile(r'\{\s*"')
 # Each is a name, and then JSON: gpt-oss, DeepSeek, the later Mistral models, and Llama.
@@ -51,8 +53,10 @@ _DECODER = json.JSONDecoder(strict=False)
 class CallSieve:
     """Text is held from where a call may begin. If none is found there, it is text after all."""
 
-    def __init__(self, tools: Sequence[Tool], *, only_one: bool = False) -> None:
+    def __init__(self, tools: Sequence[Tool], marks: Thinking, *, only_one: bool = False) -> None:
         self._tools = tools
+        # Any model but gpt-oss only quotes those signs.
+        self._ends_messages = bool(_ENDED.match(marks.closing))
         self._only_one = only_one
         self._held = ""
         self._spoke = False
@@ -68,7 +72,8 @@ class CallSieve:
         if isinstance(item, Finished | InglenookError):
             calls = parse_calls(self._held, self._tools) if self._calling else []
             yield from map(Called, calls[: 1 if self._only_one else None])
-            if self._held and not calls and not _ENDED.match(self._held):
+            ended = self._ends_messages and _ENDED.match(self._held)
+            if self._held and not calls and not ended:
                 yield Text(self._held)
         yield item
 

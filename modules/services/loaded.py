@@ -136,11 +136,10 @@ class LoadedModel:
 
     def submit(self, prepared: Prepared) -> Stream:
         stream, turn = self.engine.submit(prepared.request), prepared.turn
-        return (
-            stream.through(CallSieve(turn.tools, only_one=turn.only_one_call))
-            if turn.tools
-            else stream
-        )
+        if not turn.tools:
+            return stream
+        marks = self.prompts.template().marks
+        return stream.through(CallSieve(turn.tools, marks, only_one=turn.only_one_call))
 
     def complete(self, prompt: str | Tokens, sampling: Sampling) -> Stream:
         """Continue raw text."""

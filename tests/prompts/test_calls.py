@@ -5,6 +5,7 @@ import pytest
 from modules.core.events import Called, Text
 from modules.core.grammars import compile_grammar
 from modules.core.messages import Message, Role
+from modules.core.thinking import marks_for
 from modules.core.tools import Call, Tool
 from modules.core.turn import Turn
 from modules.engine.text import TextStream
@@ -38,8 +39,8 @@ NATIVE = """{{ tools | tojson }}{% for m in messages %}[{{ m.role }} {{ m.conten
 {{ c.id }}{{ c.function | tojson }}{% endfor %}]{% endfor %}"""
 
 
-def sifted(pieces):
-    sieve = CallSieve(TOOLS)
+def sifted(pieces, template=""):
+    sieve = CallSieve(TOOLS, marks_for(template, ()))
     events = [event for item in (*map(Text, pieces), END) for event in sieve(item)]
     text = "".join(event.text for event in events if isinstance(event, Text))
     return text, [event.call for event in events if isinstance(event, Called)]
@@ -71,7 +72,12 @@ def test_gpt_oss_may_make_a_remark_before_it_calls(before, then, calls):
     for sign in f"{before}<|channel|>commentary<|message|>Wait.{then}":
         events += [] if stream.stopped_by else stream.feed(sign.encode())
     pieces = [each.text for each in (*events, *stream.flush()) if isinstance(each, Text)]
-    assert sifted(pieces) == ("Wait.", calls)
+    assert sifted(pieces, template) == ("Wait.", calls)
+
+
+@pytest.mark.parametrize("text", [f"A turn ends with {ANEW}, and so on.", "It ends with <|end|>"])
+def test_another_model_may_quote_gpt_oss(text):
+    assert sifted(text) == sifted([text]) == (text, [])
 
 
 @pytest.mark.parametrize(
