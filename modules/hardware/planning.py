@@ -96,7 +96,7 @@ class Planning:
 
     def choose_pace(self, window: int, on_gpu: bool) -> None:
         batch, cores = self.batch_size(window, on_gpu), self.machine.cores
-        self.choose("batch_size", batch, "Stop stays quick, and a larger one is hardly faster.")
+        self.choose("batch_size", batch, "Stop stays quick. A larger one reads a little faster.")
         kind = "performance" if self.machine.is_apple_silicon else "physical"
         threads = self.asked.threads or cores
         self.choose("threads", threads, f"One for each {kind} core that Inglenook may use.")
