@@ -135,8 +135,8 @@ def calls_found(data: bytes) -> bool:
     """Streamed equals whole, with no call no text is lost, and a call can be sent as JSON."""
     text, end = data.decode(errors="replace"), Finished(StopReason.END, (), 0, 0, 0, 0, 0)
 
-    def read(pieces: Iterable[str]) -> tuple[str, list[str]]:
-        sieve = CallSieve(seeds.TOOLS, marks_for("", ()))
+    def read(pieces: Iterable[str], template: str = "") -> tuple[str, list[str]]:
+        sieve = CallSieve(seeds.TOOLS, marks_for(template, ()))
         events = [event for each in pieces for event in sieve(Text(each))] + list(sieve(end))
         calls = [(e.call.name, e.call.arguments) for e in events if isinstance(e, Called)]
         return _joined(events, Text), [json.dumps(call, allow_nan=False) for call in calls]
@@ -144,6 +144,12 @@ def calls_found(data: bytes) -> bool:
     said, calls = read([text])
     assert read(_pieces(text, _dice(data))) == (said, calls)
     assert text.startswith(said) if calls else said == text
+    # gpt-oss alone drops what follows the end of its message.
+    gpt_oss = "<|channel|>analysis<|message|>"
+    kept, called = read([text], gpt_oss)
+    assert read(_pieces(text, _dice(data)), gpt_oss) == (kept, called)
+    assert called == calls
+    assert kept == said or said.removeprefix(kept).lstrip().startswith("<|end|>")
     return bool(calls)
 
 
