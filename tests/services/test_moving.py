@@ -3,7 +3,9 @@ import json
 import zipfile
 from contextlib import closing
 from io import BytesIO
+from itertools import product
 from pathlib import PurePath
+from typing import get_args
 
 import pytest
 
@@ -13,7 +15,8 @@ from modules.core.messages import Message, Role
 from modules.core.paths import Paths
 from modules.core.turn import Turn
 from modules.services.app import Services
-from modules.store.formats.cards import write_card
+from modules.store.characters import Character
+from modules.store.formats.cards import CardFormat, write_card
 from modules.store.formats.recognising import recognise
 from tests import belongings
 from tests.belongings import CARD, NAME, TAVERN_CHAT, WEBUI_CHAT, as_json, as_lines, chatgpt, zipped
@@ -265,3 +268,16 @@ def test_an_export_restores_everything(services, load_scripted, tmp_path):
     services.chats.empty_bin()
     assert not take(services, target.read_bytes()).added
     assert b"user:Two" not in b"".join(services.moving.everything())
+
+
+@pytest.mark.parametrize("levels", [140, *range(146, 152), 300])
+@pytest.mark.parametrize("in_export", [False, True])
+def test_a_deep_card_is_refused_or_can_come_in_again_in_every_form(levels, in_export):
+    card = json.loads('{"name": "A", "scenario": "B", "x": %s}' % ("[" * levels + "]" * levels))
+    content = json.loads(seeds.exports()[0]) | {"characters": [{"id": "a", "card": card}]}
+    found = list(recognise(as_json(content if in_export else card), PurePath("file")))
+    characters = [each for each in found if isinstance(each, Character)]
+    assert len(characters) == (levels < 148)
+    for character, form in product(characters, get_args(CardFormat)):
+        (again,) = recognise(write_card(character, form), PurePath("card"))
+        assert again.card.name == "A"

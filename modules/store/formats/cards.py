@@ -59,7 +59,14 @@ def read_card(content: Mapping[str, Any]) -> Character:
         raise InputError("it is a character with no name. Give it one, and import it again.")
     card = Card.model_validate(fields)
     identity = json.dumps(card.model_dump(mode="json"), sort_keys=True)
-    return Character(hashlib.sha256(identity.encode()).hexdigest()[:32], card, envelope)
+    character = Character(hashlib.sha256(identity.encode()).hexdigest()[:32], card, envelope)
+    refuse_deep_card(character)
+    return character
+
+
+def refuse_deep_card(character: Character) -> None:
+    """It has to come in again from any form that it goes out in, and YAML's is the deepest."""
+    refuse_deep(_as_yaml_has_it(character))
 
 
 def holds_card(png: bytes) -> bool:

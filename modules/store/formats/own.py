@@ -14,7 +14,7 @@ from ..characters import Character
 from ..history import Delta
 from ..notebook import WholeDocument
 from ..records import WholeChat
-from .cards import files_in_charx, is_portrait
+from .cards import files_in_charx, is_portrait, refuse_deep_card
 from .items import FoundChat, FoundPreset, FoundTemplate, Item, Unusable, attempt, refuse_deep
 
 VERSION = 1
@@ -85,6 +85,7 @@ def _item(section: str, entry: object) -> Item:
         case FoundPreset(_, settings):
             refuse_deep(settings)
         case Character(picture=picture, archive=archive):
+            refuse_deep_card(item)
             if archive:
                 files_in_charx(archive)
             if picture and not is_portrait(picture):
