@@ -157,3 +157,12 @@ def test_the_tabs_keep_to_one_row_at_any_width(visit, scripted_url):
         page.set_viewport_size({"width": width, "height": 600})
         tops = [tab.bounding_box()["y"] for tab in page.get_by_role("tab").all()]
         assert (len(tops), len(set(tops))) == (7, 1)
+
+
+def test_on_a_phone_the_open_tab_moves_clear_of_the_faded_edge(visit, scripted_url):
+    page = visit(scripted_url)
+    page.set_viewport_size({"width": 390, "height": 600})
+    models = page.get_by_role("tab", name="Models")
+    models.dispatch_event("click")  # Playwright's own click would scroll it.
+    box = models.bounding_box()
+    assert box["x"] + box["width"] < 390 - 40

@@ -1,9 +1,10 @@
 // The Characters tab: the gallery, and the user's persona.
 
 import { openCardEditor, portrait } from "./card_editor.js";
-import { button, fill, make, onActions, onFiles, onShown, openTab, reportingTo } from "./dom.js";
+import { button, fill, make, onActions, onFiles, onShown, reportingTo } from "./dom.js";
 import { importFiles } from "./moving.js";
 import { call } from "./server.js";
+import { openTab } from "./tabs.js";
 
 const EMPTY = "No characters yet. Drop a card here (PNG, JSON, YAML or .charx), or make your own.";
 

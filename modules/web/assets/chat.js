@@ -3,7 +3,7 @@
 import { listenForKeys, showKeys } from "./chat_keys.js";
 import { ChatSettings } from "./chat_settings.js";
 import { Composer } from "./composer.js";
-import { button, dress, onActions, onShown, openTab, reportingTo, say } from "./dom.js";
+import { button, dress, onActions, onShown, reportingTo, say } from "./dom.js";
 import { Drafting } from "./drafting.js";
 import { addExtensionsTo } from "./extension_host.js";
 import { messageActions } from "./message_actions.js";
@@ -12,11 +12,13 @@ import { openMoving } from "./moving.js";
 import { call } from "./server.js";
 import { Sidebar } from "./sidebar.js";
 import { loadModel, modelActions, refreshStatus, watchStatus } from "./status.js";
+import { centreOpenedTabs, openTab } from "./tabs.js";
 import { Transcript } from "./transcript.js";
 
 const PAGE = 30;
 
 export function mount(element) {
+  centreOpenedTabs();
   new ChatTab(dress(element.querySelector(".chat"))).start();
 }
 

@@ -87,10 +87,6 @@ export function fill(box, key, build) {
   box.replaceChildren(...build().filter(Boolean));
 }
 
-export function openTab(name) {
-  document.getElementById(`${name}-tab-button`).click();
-}
-
 export async function copy(pressed, text) {
   await navigator.clipboard.writeText(text);
   pressed.classList.add("copied");

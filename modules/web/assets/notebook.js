@@ -1,6 +1,6 @@
 // The Notebook tab: which notebook is open, and how its parts are wired together.
 
-import { dress, number, onActions, onShown, openTab, reportingTo } from "./dom.js";
+import { dress, number, onActions, onShown, reportingTo } from "./dom.js";
 import { Generating } from "./generating.js";
 import { difference, Manuscript } from "./manuscript.js";
 import { NotebookList } from "./notebook_list.js";
@@ -11,6 +11,7 @@ import { Saving } from "./saving.js";
 import { call } from "./server.js";
 import { showSetup } from "./setup.js";
 import { modelActions, refreshStatus, watchStatus } from "./status.js";
+import { openTab } from "./tabs.js";
 
 export function mount(element) {
   new Notebook(dress(element.querySelector(".notebook"))).start();
