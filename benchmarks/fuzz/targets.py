@@ -148,8 +148,10 @@ def calls_found(data: bytes) -> bool:
     gpt_oss = "<|channel|>analysis<|message|>"
     kept, called = read([text], gpt_oss)
     assert read(_pieces(text, _dice(data)), gpt_oss) == (kept, called)
-    assert called == calls
-    assert kept == said or said.removeprefix(kept).lstrip().startswith("<|end|>")
+    assert text.startswith(kept)
+    assert called or kept == text or text.removeprefix(kept).lstrip().startswith("<|end|>")
+    assert "<|end|><|start|>" not in kept
+    assert "<|end|>" in text or (kept, called) == (said, calls)
     return bool(calls)
 
 

@@ -18,7 +18,7 @@ _OPENERS = (
     "<|end|><|start|>",
 )
 # gpt-oss has ended a message. What follows is a call, or else no part of the reply.
-_ENDED = re.compile(r"\s*<\|end\|>(?:<\|start\|>|\Z)")
+_ENDED = re.compile(r"<\|end\|>(?:<\|start\|>|\Z)")
 _GEMMA_QUOTE = '<|"|>'
 # Those of these that are control tokens must be made to show in the text.
 SIGNS = (
@@ -70,12 +70,21 @@ class CallSieve:
                 self._held, self._spoke = self._held[safe:], True
             return
         if isinstance(item, Finished | InglenookError):
-            calls = parse_calls(self._held, self._tools) if self._calling else []
+            text, calls = self._settle()
+            if text:
+                yield Text(text)
             yield from map(Called, calls[: 1 if self._only_one else None])
-            ended = self._ends_messages and _ENDED.match(self._held)
-            if self._held and not calls and not ended:
-                yield Text(self._held)
         yield item
+
+    def _settle(self) -> tuple[str, list[Call]]:
+        """Of gpt-oss's later messages, only those addressed to a tool count. The rest reason."""
+        first, *later = _ENDED.split(self._held) if self._ends_messages else [self._held]
+        calls = parse_calls(first, self._tools) if self._calling else []
+        text = "" if calls else first.rstrip() if later else first
+        for message in later:
+            if "to=functions." in message.partition("<|message|>")[0]:
+                calls += parse_calls(message, self._tools)
+        return text, calls
 
     def _safe_length(self) -> int:
         text = self._held

@@ -34,6 +34,7 @@ WRITTEN = {
     "<arg_key>days</arg_key>\n<arg_value>2</arg_value>\n</tool_call>",
 }
 ANEW = "<|end|><|start|>assistant"
+REASONING = f"{ANEW}<|channel|>analysis<|message|>"
 NATIVE = """{{ tools | tojson }}{% for m in messages %}[{{ m.role }} {{ m.content }}\
 {{ m.tool_call_id }}{% for c in m.tool_calls %}\
 {{ c.id }}{{ c.function | tojson }}{% endfor %}]{% endfor %}"""
@@ -53,26 +54,29 @@ def test_calls_are_found_whole_streamed_and_in_parallel(call):
 
 
 @pytest.mark.parametrize("before", ["", f"<|channel|>analysis<|message|>Hm{ANEW}"])
+@pytest.mark.parametrize("remark", ["Wait.", '{"name": "Ann"} is next.', "A <tool_call> comes."])
 @pytest.mark.parametrize(
     ("then", "calls"),
     [
         (f"<|end|>{WRITTEN['gpt-oss']}", [CALL]),
         (f"<|end|>{WRITTEN['gpt-oss'][:-3]}", []),
         (f"{ANEW}<|channel|>final<|message|>So.", []),
-        (f"{ANEW}<|channel|>analysis<|message|>Hm", []),
+        (f"{REASONING}Hm", []),
+        (f'{REASONING}Not {{"name": "sky"}}, nor to=functions.sky {JSON}', []),
+        (f"{REASONING}With {JSON}.<|end|>{WRITTEN['gpt-oss']}", [CALL]),
         ("<|end|>", []),
     ],
 )
-def test_gpt_oss_may_make_a_remark_before_it_calls(before, then, calls):
+def test_gpt_oss_may_make_a_remark_before_it_calls(before, remark, then, calls):
     template = """{# <|channel|>analysis<|message|> #}{% for m in messages %}\
 <|start|>{{ m.role }}<|message|>{{ m.content }}<|end|>{% endfor %}<|start|>assistant"""
     control = {"<|start|>": 300, "<|message|>": 301, "<|end|>": 302}
     prompt = builder(template, control).write([Message(Role.USER, "Rain?")], Turn(tools=TOOLS))
     stream, events = TextStream(prompt.stops, prompt.thinking), []
-    for sign in f"{before}<|channel|>commentary<|message|>Wait.{then}":
+    for sign in f"{before}<|channel|>commentary<|message|>{remark}{then}":
         events += [] if stream.stopped_by else stream.feed(sign.encode())
     pieces = [each.text for each in (*events, *stream.flush()) if isinstance(each, Text)]
-    assert sifted(pieces, template) == ("Wait.", calls)
+    assert sifted(pieces, template) == (remark, calls)
 
 
 @pytest.mark.parametrize("text", [f"A turn ends with {ANEW}, and so on.", "It ends with <|end|>"])

@@ -1,0 +1,18 @@
+from dataclasses import replace
+
+from modules.core.events import Text
+from modules.core.messages import Message, Role
+from modules.core.sampling import Sampling
+from modules.core.turn import Turn
+from tests.prompts.test_calls import REASONING, TOOLS
+
+
+def test_calls_are_sought_by_the_marks_of_the_chosen_template(load_scripted, services):
+    load_scripted(f"Wait.{REASONING}Hm", after="~", window=4096)
+    model = services.models.ready()
+    template = "{# <|channel|>analysis<|message|> #}{{ messages[-1].content }}~"
+    turn = Turn(tools=TOOLS, template=template)
+    prepared = model.client_turn([Message(Role.USER, "Rain?")], Sampling(), turn)
+    request = replace(prepared.request, reveal=())  # This model spells the marks in bytes.
+    events = model.submit(replace(prepared, request=request))
+    assert "".join(event.text for event in events if isinstance(event, Text)) == "Wait."
