@@ -10,7 +10,7 @@ import numpy as np
 
 from ..core.pictures import FIRST_PICTURE_TOKEN, Picture, key_of, part_of
 from ..core.requests import Tokens
-from .backend import Backend, Chunk, Logits, State, nothing
+from .backend import Backend, Chunk, Logits, State, new_state, nothing
 
 Encoded = TypeVar("Encoded")
 
@@ -95,8 +95,10 @@ class _SeeingRunner:
     def save(self, slot: int) -> State | None:
         assert self._inner.states
         state, lags = self._inner.states.save(slot), self._lags[slot]
+        if state is None:
+            return None
         ending = np.array([*itertools.chain(*lags), len(lags)], np.int64).view(np.uint8)
-        return None if state is None else np.concatenate([state, ending])
+        return np.concatenate([state, ending], out=new_state(len(state) + len(ending)))
 
     def restore(self, slot: int, state: State) -> bool:
         assert self._inner.states

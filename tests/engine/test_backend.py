@@ -1,13 +1,24 @@
+from dataclasses import replace
+from types import SimpleNamespace
+
 import psutil
+import pytest
 
 from modules.engine.backend import new_state
+from modules.engine.seeing import with_eyes
+from tests import scripted
 
 MB = 2**20
 
 
-def test_a_state_that_is_dropped_between_others_gives_its_memory_back():
-    new_state(30 * MB)  # After a block this large, glibc would put smaller ones on its heap.
-    states = [new_state(4 * MB) for _ in range(16)]
+@pytest.mark.parametrize("sees", [False, True])
+def test_a_state_that_is_dropped_between_others_gives_its_memory_back(sees):
+    saver = SimpleNamespace(kind="", save=lambda _: new_state(4 * MB))
+    backend = replace(scripted.backend(), states=saver)
+    if sees:
+        backend = with_eyes(backend, SimpleNamespace(kind="", look=None), cuts_by_position=False)
+    bytearray(30 * MB)  # After a block this large, glibc would put smaller ones on its heap.
+    states = [backend.states.save(0) for _ in range(16)]
     for state in states:
         state.fill(1)
     before = psutil.Process().memory_info().rss
