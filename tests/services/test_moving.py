@@ -83,6 +83,31 @@ def test_text_generation_webuis_model_name_comes_along():
     assert found.whole.messages[-1].receipt.model == "m.gguf"
 
 
+def test_text_generation_webuis_model_name_is_that_of_the_last_version():
+    versions = [{"content": "Old"}, {"content": "New"}]
+    note = {"model_name": "m.gguf", "versions": versions, "current_version_index": 0}
+    chat = {"internal": [["Hi", "Old"]], "metadata": {"assistant_0": note}}
+    (found,) = recognise(as_json(chat), PurePath("chat.json"))
+    assert [m.receipt and m.receipt.model for m in found.whole.messages] == [None, None, "m.gguf"]
+
+
+def test_a_sillytavern_reply_that_was_stopped_while_reasoning_is_kept():
+    reply = {"mes": "", "extra": {"reasoning": "Hm"}}
+    (found,) = recognise(as_lines([*TAVERN_CHAT[:-1], reply]), PurePath("chat.jsonl"))
+    assert (found.whole.messages[-1].text, found.whole.messages[-1].thought) == ("", "Hm")
+
+
+@pytest.mark.parametrize("thoughts", [[{"content": "Hm"}], [None, "Hm"], "Hm"])
+@pytest.mark.parametrize("then", [[], [("q2", "t", "user", "Well?")]])
+def test_a_chatgpt_reply_that_was_stopped_while_reasoning_is_kept(services, thoughts, then):
+    chat = chatgpt(more=[("t", "q", "assistant", ""), *then])
+    chat["mapping"]["t"]["message"]["content"] = {"thoughts": thoughts}
+    chat["current_node"] = "q2" if then else "t"
+    take(services, as_json([chat]))
+    said = [(m.text, m.thought) for m in only_chat(services)[1].messages]
+    assert said == [("Why é?", ""), ("", "Hm"), *[("Well?", "")] * len(then)]
+
+
 def test_chatgpts_reasoning_goes_to_the_reply_that_follows_it():
     later = [("t1", "q", "assistant", ""), ("search", "t1", "tool", "A page")]
     later += [("t2", "search", "assistant", ""), ("a3", "t2", "assistant", "Third")]

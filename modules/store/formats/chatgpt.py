@@ -31,31 +31,48 @@ def read_chat(content: Mapping[str, Any]) -> FoundChat:
         order = {key: at for at, key in enumerate(listed)}
         for key in sorted(children[parent], key=lambda key: order.get(key, len(order))):
             transcript.head = became[parent]
-            message = (nodes[key] or {}).get("message") or {}
-            is_said = _say(transcript, message, thought)
+            message = _message_of(nodes[key])
+            unsaid = "" if _say(transcript, message, thought) else thought + _thought_in(message)
+            if unsaid and all(_role_of(_message_of(nodes[n])) == "user" for n in children[key]):
+                transcript.say(Role.ASSISTANT, _said("", message, unsaid))  # It was stopped.
+                unsaid = ""
             became[key] = transcript.head
-            waiting.append((key, "" if is_said else thought + _thought_in(message)))
+            waiting.append((key, unsaid))
     transcript.head = became.get(content.get("current_node")) or transcript.head
     known_as = content.get("id") or content.get("conversation_id")
     identity = known_as and ("chatgpt", known_as)
     return FoundChat(transcript.whole(identity, content.get("title"), content.get("create_time")))
 
 
+def _message_of(node: Mapping[str, Any] | None) -> Mapping[str, Any]:
+    return (node or {}).get("message") or {}
+
+
+def _role_of(message: Mapping[str, Any]) -> Any:
+    return (message.get("author") or {}).get("role")
+
+
 def _say(transcript: Transcript, message: Mapping[str, Any], thought: str) -> bool:
-    role, notes = (message.get("author") or {}).get("role"), message.get("metadata") or {}
+    role = _role_of(message)
     parts = (message.get("content") or {}).get("parts") or ()
     text = "\n".join(filter(None, map(_text_of, parts)))
     to_a_tool = message.get("recipient") not in (None, "all")
     if not text.strip() or role not in ("user", "assistant", "system") or to_a_tool:
         return False
-    said = Said(text, message.get("create_time"), notes.get("model_slug"), thought.strip())
-    transcript.say(Role(role), said)
+    transcript.say(Role(role), _said(text, message, thought))
     return True
 
 
+def _said(text: str, message: Mapping[str, Any], thought: str) -> Said:
+    model = (message.get("metadata") or {}).get("model_slug")
+    return Said(text, message.get("create_time"), model, thought.strip())
+
+
 def _thought_in(message: Mapping[str, Any]) -> str:
-    steps = (message.get("content") or {}).get("thoughts") or ()
-    pieces = (step.get(key) for step in steps for key in ("summary", "content"))
+    steps = (message.get("content") or {}).get("thoughts")
+    pieces = []
+    for step in steps if isinstance(steps, list) else [steps]:
+        pieces += [step.get("summary"), step.get("content")] if isinstance(step, dict) else [step]
     return "".join(f"{piece}\n\n" for piece in pieces if piece and isinstance(piece, str))
 
 

@@ -14,7 +14,7 @@ def is_chat(lines: Sequence[object]) -> bool:
 
 def read_chat(lines: Sequence[Mapping[str, Any]]) -> FoundChat:
     transcript, header = Transcript(), {} if "mes" in lines[0] else lines[0]
-    said = [line for line in lines if line and (line.get("mes") or line.get("swipes"))]
+    said = [line for line in lines if line and _has_words(line)]
     for line in said:
         # is_system marks a message that is hidden from the model, whoever said it.
         role = Role.USER if str(line.get("is_user")).lower() == "true" else Role.ASSISTANT
@@ -31,6 +31,10 @@ def read_chat(lines: Sequence[Mapping[str, Any]]) -> FoundChat:
     begun = header.get("create_date") or next((line.get("send_date") for line in said), None)
     whole = transcript.whole(begun and ("sillytavern", name, begun), None, begun)
     return FoundChat(whole, name)
+
+
+def _has_words(line: Mapping[str, Any]) -> bool:
+    return bool(line.get("mes") or line.get("swipes") or _said("", line).thought)
 
 
 def _said(text: object, note: Mapping[str, Any]) -> Said:

@@ -1,6 +1,7 @@
 """text-generation-webui's chats, of every age."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import PurePath
 from typing import Any
 
@@ -26,9 +27,10 @@ def read_chat(content: Mapping[str, Any], path: PurePath) -> FoundChat:
         for role, text in zip((Role.USER, Role.ASSISTANT), row, strict=False):
             note = notes.get(f"{role}_{number}") or {}
             files = [_attachment(transcript, each) for each in note.get("attachments") or ()]
-            versions = [_said(each.get("content"), each) for each in note.get("versions") or ()]
+            versions = _versions(note)
             if text != _GREETING and (text or files or versions):
-                shown, place = _said(text or "", note), note.get("current_version_index")
+                shown = Said(text or "", note.get("timestamp"), None if versions else _model(note))
+                place = note.get("current_version_index")
                 transcript.say_versions(role, versions, shown, place, files)
 
     # A file is named for when it began, or by its user, or long ago NAME_persistent.
@@ -40,8 +42,17 @@ def read_chat(content: Mapping[str, Any], path: PurePath) -> FoundChat:
     return FoundChat(transcript.whole(None, title, begun), character)
 
 
-def _said(text: object, note: Mapping[str, Any]) -> Said:
-    return Said(text, note.get("timestamp"), note.get("model_name"))
+def _versions(note: Mapping[str, Any]) -> list[Said]:
+    """Each regeneration overwrites the message's model name, so it is the last version's."""
+    stored = note.get("versions") or ()
+    versions = [Said(each.get("content"), each.get("timestamp"), _model(each)) for each in stored]
+    if versions and not versions[-1].model:
+        versions[-1] = replace(versions[-1], model=_model(note))
+    return versions
+
+
+def _model(note: Mapping[str, Any]) -> object:
+    return note.get("model_name")
 
 
 def _attachment(transcript: Transcript, stored: Mapping[str, Any]) -> Attachment:
