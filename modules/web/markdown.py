@@ -82,6 +82,10 @@ def _code_block(_renderer: object, tokens: Sequence[Token], index: int, *_: obje
 def _keeping_indentation(state: StateInline, silent: bool) -> bool:
     """Small models write code without a fence, and Markdown would set all of it flush left."""
     start = state.pos + 1
+    if state.src.startswith(("\\\n  ", "\\\n\t"), state.pos):  # A continued line, not a hard break.
+        state.pending += "" if silent else "\\"
+        state.pos = start
+        return True
     if not newline(state, silent):
         return False
     if not silent and (spaces := state.src[start : state.pos]) not in ("", " "):

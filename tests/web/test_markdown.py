@@ -29,6 +29,8 @@ def test_finished_blocks_are_sent_once():
 
 def test_code_without_a_fence_keeps_its_indentation():
     assert '<span class="indentation">    </span>return' in PARSER.render("def f():\n    return 1")
+    assert '\\<br>\n<span class="indentation">  </span>2' in PARSER.render("x = 1 + \\\n  2")
+    assert PARSER.render("A hard\\\nbreak") == "<p>A hard<br>\nbreak</p>\n"
     assert "indentation" not in PARSER.render("- An item\n  that wraps\n\nA stray\n space")
 
 
