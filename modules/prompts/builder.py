@@ -85,6 +85,10 @@ class PromptBuilder:
         except TemplateError as error:
             raise TemplateError(f"The chosen template cannot be used: {error}.") from None
 
+    def marks(self, turn: Turn) -> Thinking:
+        """Chat mode leaves the chosen template unread."""
+        return self.template("" if turn.mode == "chat" else turn.template).marks
+
     def write(self, messages: Sequence[Message], turn: Turn = Turn()) -> Prompt:
         safe = [self._marked(each) for each in messages]
         typed: dict[str, Any] = {name: self._safe(getattr(turn, name)) for name in _TYPED}

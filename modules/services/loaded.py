@@ -138,7 +138,7 @@ class LoadedModel:
         stream, turn = self.engine.submit(prepared.request), prepared.turn
         if not turn.tools:
             return stream
-        marks = self.prompts.template(turn.template).marks
+        marks = self.prompts.marks(turn)
         return stream.through(CallSieve(turn.tools, marks, only_one=turn.only_one_call))
 
     def complete(self, prompt: str | Tokens, sampling: Sampling) -> Stream:

@@ -16,3 +16,11 @@ def test_calls_are_sought_by_the_marks_of_the_chosen_template(load_scripted, ser
     request = replace(prepared.request, reveal=())  # This model spells the marks in bytes.
     events = model.submit(replace(prepared, request=request))
     assert "".join(event.text for event in events if isinstance(event, Text)) == "Wait."
+
+
+def test_chat_mode_needs_no_template_even_with_tools(load_scripted, services):
+    load_scripted("Hello", window=4096)
+    model = services.models.ready()
+    turn = Turn(tools=TOOLS, mode="chat", template="{% if")
+    events = model.submit(model.client_turn([Message(Role.USER, "Rain?")], Sampling(), turn))
+    assert "".join(event.text for event in events if isinstance(event, Text)) == "Hello"
