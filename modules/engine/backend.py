@@ -69,6 +69,10 @@ def new_state(size: int) -> State:
     return np.frombuffer(pages, np.uint8)[:size]
 
 
+def joined_state(*parts: State) -> State:
+    return np.concatenate(parts, out=new_state(sum(map(len, parts))))
+
+
 class States(Protocol):
     """Copies of a slot's cache. `kind` differs wherever such a copy would not fit or hold."""
 

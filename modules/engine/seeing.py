@@ -10,7 +10,7 @@ import numpy as np
 
 from ..core.pictures import FIRST_PICTURE_TOKEN, Picture, key_of, part_of
 from ..core.requests import Tokens
-from .backend import Backend, Chunk, Logits, State, new_state, nothing
+from .backend import Backend, Chunk, Logits, State, joined_state, nothing
 
 Encoded = TypeVar("Encoded")
 
@@ -95,10 +95,8 @@ class _SeeingRunner:
     def save(self, slot: int) -> State | None:
         assert self._inner.states
         state, lags = self._inner.states.save(slot), self._lags[slot]
-        if state is None:
-            return None
         ending = np.array([*itertools.chain(*lags), len(lags)], np.int64).view(np.uint8)
-        return np.concatenate([state, ending], out=new_state(len(state) + len(ending)))
+        return None if state is None else joined_state(state, ending)
 
     def restore(self, slot: int, state: State) -> bool:
         assert self._inner.states

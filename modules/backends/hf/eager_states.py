@@ -9,7 +9,7 @@ import safetensors.torch
 import torch
 from transformers import DynamicCache, PreTrainedModel
 
-from ...engine.backend import State, new_state
+from ...engine.backend import State, joined_state
 from .eager import EagerRunner
 
 
@@ -29,8 +29,7 @@ class EagerStates:
         except TypeError:  # A model with a cache class of its own.
             return None
         parts = json.dumps(outline).encode() + b"\n", safetensors.torch.save(tensors)
-        state = new_state(sum(map(len, parts)))
-        return np.concatenate([np.frombuffer(part, np.uint8) for part in parts], out=state)
+        return joined_state(*(np.frombuffer(part, np.uint8) for part in parts))
 
     def restore(self, slot: int, state: State) -> bool:
         text, _, data = state.tobytes().partition(b"\n")

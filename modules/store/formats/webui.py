@@ -29,7 +29,8 @@ def read_chat(content: Mapping[str, Any], path: PurePath) -> FoundChat:
             files = [_attachment(transcript, each) for each in note.get("attachments") or ()]
             versions = _versions(note)
             if text != _GREETING and (text or files or versions):
-                shown = Said(text or "", note.get("timestamp"), None if versions else _model(note))
+                shown = _said(text or "", note)
+                shown = replace(shown, model=None) if versions else shown
                 place = note.get("current_version_index")
                 transcript.say_versions(role, versions, shown, place, files)
 
@@ -44,15 +45,14 @@ def read_chat(content: Mapping[str, Any], path: PurePath) -> FoundChat:
 
 def _versions(note: Mapping[str, Any]) -> list[Said]:
     """Each regeneration overwrites the message's model name, so it is the last version's."""
-    stored = note.get("versions") or ()
-    versions = [Said(each.get("content"), each.get("timestamp"), _model(each)) for each in stored]
+    versions = [_said(each.get("content"), each) for each in note.get("versions") or ()]
     if versions and not versions[-1].model:
-        versions[-1] = replace(versions[-1], model=_model(note))
+        versions[-1] = replace(versions[-1], model=note.get("model_name"))
     return versions
 
 
-def _model(note: Mapping[str, Any]) -> object:
-    return note.get("model_name")
+def _said(text: object, note: Mapping[str, Any]) -> Said:
+    return Said(text, note.get("timestamp"), note.get("model_name"))
 
 
 def _attachment(transcript: Transcript, stored: Mapping[str, Any]) -> Attachment:
