@@ -30,13 +30,13 @@ from modules.library.random_models.architectures import ARCHITECTURES
 from modules.library.random_models.writer import write_model
 
 from . import servers
-from .client import call_page, user
+from .client import user
 from .inputs import model_folder, prose
 from .page_user import FailedError, PageUser, install_tools
 from .scripted import scripted_server
 
 _PERIODS, _CLIENTS, _PAGE_USERS, _SWITCHES = 6, 4, 2, 16
-_CONTEXT_LENGTH, _LONG_FILE_CHARACTERS = 4096, 4000
+_CONTEXT_LENGTH, _LONG_FILE_CHARACTERS = 2048, 4000
 # After the warm-up, each may grow by so much: a few more threads and files are in use at times.
 _ALLOWED = {"MB": 10, "threads": 4, "files": 4, "children": 1}
 # The server needs these for each loaded model, and how many are loaded varies.
@@ -245,9 +245,6 @@ def main(minutes: str = "30", *given: str) -> None:
             )
             started = servers.inglenook(models[0], _CONTEXT_LENGTH, data, *flags)
             page.port = (server := running.enter_context(started)).port
-            for name in names[1:]:  # A token is a byte, so a shorter context holds no passage.
-                values = {"ctx_size": _CONTEXT_LENGTH}
-                call_page(server.port, "plan", {"name": name, "values": values, "keep": True})
             soak = Soak(server, names, page, float(minutes))
             faults = asyncio.run(soak.run())
         faults += page.faults_in(data / "inglenook.db", data)

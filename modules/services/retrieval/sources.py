@@ -1,8 +1,9 @@
 """The step of a turn that gathers passages before the prompt is built."""
 
+import bisect
 import threading
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
@@ -14,6 +15,9 @@ from ...store.chats.records import Chat, StoredMessage
 from ..cancellation import in_background, raise_if_stopped, wait_until_done
 from ..models.loading.loaded_model import LoadedModel
 from .budget import passage_tokens
+
+# A passage is not shortened to less than a sentence or two.
+_MIN_PASSAGE_CHARACTERS = 200
 
 
 @dataclass(frozen=True)
@@ -64,18 +68,34 @@ def reserved_tokens(sources: Sequence[PassageSource], question: Question) -> int
 def gather(sources: Sequence[PassageSource], question: Question) -> Found:
     """The sources take turns, best passage first, until the room for passages is full."""
     results = [_search(source, question) for source in sources if source.applies(question)]
-    ranked = [(rank, each) for found in results for rank, each in enumerate(found.citations)]
+    ranks = [(rank, each) for found in results for rank, each in enumerate(found.citations)]
+    ranked = [citation for _, citation in sorted(ranks, key=lambda it: it[0])]
     count, room = question.model.prompts.count, passage_tokens(question.model.info)
-    cited: list[Citation] = []
-    for _, citation in sorted(ranked, key=lambda it: it[0]):
-        more = numbered([*cited, citation])
-        if count(quote_passages(more)) <= room:
-            cited = more
+    cited = best_that_fit(ranked, lambda some: count(quote_passages(numbered(some))) <= room)
     notes = [note for found in results for note in found.notes]
     if ranked and not cited:
         advice = question.model.info.longer_context_advice
         notes.append(f"No passage fits in the context. To answer from one, {advice}.")
-    return Found(cited, notes)
+    return Found(numbered(cited), notes)
+
+
+def best_that_fit(
+    ranked: Sequence[Citation], fits: Callable[[Sequence[Citation]], bool]
+) -> list[Citation]:
+    """Whole passages, best first. If none fits whole, the start of the best one."""
+    chosen: list[Citation] = []
+    for citation in ranked:
+        if fits([*chosen, citation]):
+            chosen.append(citation)
+    if chosen or not ranked:
+        return chosen
+
+    def shortened(length: int) -> list[Citation]:
+        return [replace(ranked[0], text=ranked[0].text[:length])]
+
+    lengths = range(_MIN_PASSAGE_CHARACTERS, len(ranked[0].text))
+    fitting = bisect.bisect_left(lengths, True, key=lambda length: not fits(shortened(length)))
+    return shortened(lengths[fitting - 1]) if fitting else []
 
 
 def _search(source: PassageSource, question: Question) -> Found:

@@ -7,11 +7,13 @@ from pathlib import PurePath
 import pytest
 
 from modules.core.errors import DownloadError
+from modules.core.generation.citations import quote_passages
 from modules.core.generation.events import StopReason
+from modules.documents.document import Document, Section
 from modules.services.retrieval.indexer import StoredFile
 from modules.store.formats.detection import recognise
 from tests.chats import finished, stored
-from tests.retrieval import FACTS, cited, long_text
+from tests.retrieval import FACTS, cited, long_text, pages
 from tests.running import wait_until
 
 KITTEN = "Where are the cat naps taken?"
@@ -203,3 +205,27 @@ def test_a_temporary_chat_indexes_in_memory(services, load_scripted, fake_models
         services.chat_storage.temporary.embeddings.read(file.file, services.retriever.method())
         is None
     )
+
+
+def ask_in_a_short_context(services, load_scripted, context_length):
+    """Each page is one passage of nearly 600 characters, and a token is a character."""
+    load_scripted("See [1].", context_length=context_length).result()
+    texts = [f"{text} {'And so it goes on. ' * 24}".strip() for text in pages(10)]
+    sections = (Section(text, "page", n) for n, text in enumerate(texts, start=1))
+    file = services.composer.attach(None, Document(tuple(sections)).text.encode(), "report.pdf")
+    return texts, *ask(services, KITTEN, file)
+
+
+def test_the_best_passage_is_shortened_if_none_fits_whole(services, load_scripted, fake_models):
+    texts, chat, reply = ask_in_a_short_context(services, load_scripted, 1500)
+    (citation,) = cited(reply)
+    assert FACTS[7] in citation.text
+    assert texts[6].startswith(citation.text)
+    assert len(quote_passages([citation])) == 1500 // 3
+    assert citation.quoted() in prompt_of(services, chat, reply)
+
+
+def test_a_note_says_when_there_is_no_room_for_a_passage(services, load_scripted, fake_models):
+    _, _, reply = ask_in_a_short_context(services, load_scripted, 900)
+    assert not cited(reply)
+    assert reply.info.source_notes[0].startswith("No passage fits in the context.")
