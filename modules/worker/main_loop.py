@@ -18,6 +18,7 @@ from typing import Any, NoReturn
 from ..core.errors import InglenookError, InputError
 from ..core.generation.events import Event, Finished, HookFailure
 from ..core.generation.requests import Request
+from ..core.heap import release_free_heap
 from ..core.model.info import ModelInfo
 from ..core.progress import OnProgress
 from ..core.scoring import ScoreRequest
@@ -142,7 +143,9 @@ class Worker:
                 self._auxiliary = load_auxiliary(command)
                 return AuxiliaryLoaded()
             case Embed() | Rerank() | Transcribe():
-                return self._run_auxiliary(command)
+                result = self._run_auxiliary(command)
+                release_free_heap()  # Or an idle model would keep its largest batch's memory.
+                return result
             case OpenTrainer():
                 self._trainer = trainer = open_trainer(command)
                 self._tokenizer = WorkerTokenizer(trainer.tokenizer, trainer.info.vocabulary)

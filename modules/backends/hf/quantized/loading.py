@@ -1,7 +1,5 @@
 """Builds a model from a GPTQ or AWQ checkpoint, packed where the kernels allow it."""
 
-import contextlib
-import ctypes
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +7,7 @@ from typing import Any
 import torch
 from transformers import PreTrainedModel
 
+from ....core.heap import release_free_heap
 from ....core.model.info import QuantConfig
 from ....core.progress import OnProgress, Progress
 from .checkpoint import QUANT_SUFFIXES, QuantMatrix, read_matrix
@@ -78,7 +77,7 @@ class QuantLoader:
             if only is None or f"{layer}.weight" in only:
                 self.on_progress(Progress(activity, done / len(layers)))
                 yield layer, read_matrix(self.stored, layer, self.quant_config, self.device)
-                _release_free_heap()
+                release_free_heap()
 
 
 def is_packed(model: PreTrainedModel) -> bool:
@@ -94,9 +93,3 @@ def _places_of(placeholders: Mapping[str, torch.Tensor], model: PreTrainedModel)
         if isinstance(module, torch.nn.Linear)
         and (name := names.get((module.weight.data_ptr(), module.weight.shape)))
     }
-
-
-def _release_free_heap() -> None:
-    """Unpacking leaves large holes between the small packed tensors, and glibc would keep them."""
-    with contextlib.suppress(AttributeError, OSError):
-        ctypes.CDLL(None).malloc_trim(0)
