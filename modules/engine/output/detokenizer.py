@@ -1,7 +1,8 @@
 """Incremental detokenization: from token bytes to text deltas, ending at a stop string."""
 
 import codecs
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
 
 from ...core.generation.events import ReasoningDelta, TextDelta
 from ...core.generation.requests import ReasoningMarkers
@@ -29,6 +30,7 @@ class Detokenizer:
         self.stop_string: str | None = None
         self._stops = [stop for stop in stops if stop]
         self._parser = ReasoningParser(markers, calls) if markers or calls else None
+        self._markers = (markers.opening, markers.closing) if markers and markers.repeats else ()
         self._drop_space = drop_first_space
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._buffer = ""
@@ -41,7 +43,12 @@ class Detokenizer:
         if self._drop_space and piece:
             piece, self._drop_space = piece.removeprefix(b" "), False
         text = self._decoder.decode(piece)
-        return self._deltas(self._parser.feed(text) if self._parser else Parsed(answer=text))
+        if not self._parser:
+            return self._deltas(Parsed(answer=text))
+        # A remote model's piece can hold an answer and then more reasoning. A stop string in that
+        # answer must be seen first.
+        parts = _split_after(self._markers, text)
+        return [delta for part in parts for delta in self._deltas(self._parser.feed(part))]
 
     def flush(self) -> list[ReasoningDelta | TextDelta]:
         """Release the buffered text at the end. An incomplete character is dropped."""
@@ -66,3 +73,9 @@ class Detokenizer:
         safe = min((start_of_open_match(text, stop) for stop in self._stops), default=len(text))
         self._buffer = text[safe:]
         return text[:safe]
+
+
+def _split_after(markers: Sequence[str], text: str) -> list[str]:
+    if not markers:
+        return [text]
+    return re.split("|".join(f"(?<={re.escape(marker)})" for marker in markers), text)

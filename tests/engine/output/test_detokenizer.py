@@ -81,3 +81,10 @@ def test_reasoning_is_parsed_the_same_however_the_text_is_split(text, markers, p
     for cut in range(len(text)):
         assert split([text[:cut], text[cut:]], markers, ["STOP"]) == parts
     assert split(text, markers, ["STOP"]) == parts
+
+
+@given(st.integers(0, 120))
+def test_reasoning_after_a_stop_string_is_left_out_wherever_the_pieces_end(at):
+    text = f"{HARMONY.opening}First{HARMONY.closing}Yes. END no{HARMONY.closing}"
+    text += f"{HARMONY.opening}Second"
+    assert split([text[:at], text[at:]], HARMONY, ["END"]) == ("First", "Yes. ")
