@@ -26,10 +26,9 @@ _CHAT = "/v1/chat/completions"
 _LATER_REFUSALS = {
     "images": "takes no images",
     "pixels": "takes no images",
-    "bytes in a DOCX, unpacked": "not an office document",
     "bytes in an attachment": "over 8,000,000 characters",
     "pages in a PDF": "has no text",
-    "models to evaluate": "m0",
+    "models to evaluate": "no reply in your chats",
 }
 
 
@@ -46,7 +45,13 @@ def images(count: int, width: int, pixels: int) -> bytes:
 
 
 def docx(unpacked: int) -> bytes:
-    return zipped({"word/document.xml": b"<a/>".ljust(unpacked)})
+    """One word, and two images that fill it to that size."""
+    namespace = "http://schemas.openxmlformats.org/wordprocessingml/2006/main"
+    text = f'<document xmlns="{namespace}"><body><p><r><t>Hi</t></r></p></body></document>'.encode()
+    first = unpacked // 2
+    second = unpacked - first - len(text)
+    media = {"word/media/1.png": bytes(first), "word/media/2.png": bytes(second)}
+    return zipped({"word/document.xml": text, **media})
 
 
 def nested(levels: int) -> bytes:

@@ -50,7 +50,6 @@ class EvaluationJob:
         store: EvaluationStore,
         folder: Path,
     ) -> None:
-        request.check()
         candidates = [*filter(None, [request.reference]), *request.models]
         self._specs = models.specs(candidates, request.chunk_length, corpus.default_chunk_length)
         self.evaluation = Evaluation(uuid.uuid4().hex, time.time(), corpus.name, len(self._specs))

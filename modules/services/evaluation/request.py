@@ -30,7 +30,7 @@ class EvaluationRequest:
     chunk_length: int = 0
     max_chunks: int = 0
 
-    def check(self) -> None:
+    def __post_init__(self) -> None:
         if not self.models:
             raise InputError("Choose one model or more to evaluate.")
         if (count := len({*self.models, self.reference} - {None})) > MAX_MODELS:
