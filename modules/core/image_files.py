@@ -1,7 +1,5 @@
 """Decoding image files from cameras, phones and screenshots into an Image."""
 
-import base64
-import binascii
 import io
 import re
 import warnings
@@ -10,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from .errors import InputError
 from .generation.images import Image
+from .text import decode_base64
 
 if TYPE_CHECKING:
     import PIL.Image
@@ -114,6 +113,6 @@ def from_data_url(url: str) -> Image:
             "Inglenook does not fetch image URLs. Send the image as a base64 data: URL."
         )
     try:
-        return read_image(base64.b64decode(url[start.end() :] + "=="), "The image")
-    except (binascii.Error, ValueError):
+        return read_image(decode_base64(url[start.end() :]), "The image")
+    except ValueError:
         raise InputError("The image's data: URL is not base64.") from None

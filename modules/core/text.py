@@ -1,5 +1,6 @@
-"""Decoding text files, repairing strings, and matching in streamed text."""
+"""Decoding text files and base64, repairing strings, and matching in streamed text."""
 
+import base64
 import json
 
 
@@ -35,6 +36,11 @@ def decode_text(data: bytes, encoding: str = "") -> str:
     """A text file of any encoding and any line endings. A stray byte becomes U+FFFD."""
     text = data.decode(encoding or encoding_of(data), "replace")
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def decode_base64(encoded: str) -> bytes:
+    """The padding may be missing. Raises ValueError."""
+    return base64.b64decode(f"{encoded}==")
 
 
 def well_formed(text: str) -> str:

@@ -4,7 +4,6 @@ An agent sends its whole history with every request. One block that is refused w
 conversation for good, so what the model cannot use becomes a short note in the prompt.
 """
 
-import base64
 import hashlib
 import threading
 
@@ -12,6 +11,7 @@ from ...core.errors import InputError
 from ...core.generation.images import Image
 from ...core.generation.messages import File
 from ...core.image_files import from_data_url
+from ...core.text import decode_base64
 from ...documents.reading import read_document
 from .recording import add_note
 
@@ -49,7 +49,7 @@ class Documents:
         """`encoded` is a document or a text file, in base64 or as a data: URL."""
         encoded = encoded.rpartition(",")[2]
         try:
-            text = self._read(base64.b64decode(f"{encoded}=="), name or "The file")
+            text = self._read(decode_base64(encoded), name or "The file")
         except InputError as error:
             return omitted("A document", str(error))
         except ValueError:

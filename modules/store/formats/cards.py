@@ -14,7 +14,7 @@ from typing import Any, Literal
 from ...core.cards import Card
 from ...core.errors import InputError
 from ...core.image_files import read_portrait
-from ...core.text import decode_text, well_formed
+from ...core.text import decode_base64, decode_text, well_formed
 from ..characters import Character
 from ..settings.yaml_files import as_yaml
 from . import zips
@@ -84,7 +84,7 @@ def read_png(data: bytes) -> Character:
     texts = dict(_texts(data))
     if not (packed := texts.get("ccv3") or texts.get("chara")):
         raise InputError("it is an image with no character in it. Get the card's original PNG.")
-    character = read_card(json.loads(decode_text(base64.b64decode(packed + b"=="))))
+    character = read_card(json.loads(decode_text(decode_base64(packed.decode("latin-1")))))
     return replace(character, image=read_portrait(data, "its image"))
 
 

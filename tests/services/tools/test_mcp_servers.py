@@ -66,7 +66,7 @@ def test_a_server_gets_its_own_variables_and_folder_and_none_of_our_keys(
 
 def test_every_kind_of_content_becomes_text_or_an_image(start):
     server, png = start(), base64.b64encode(plain("red")).decode()
-    image = {"type": "image", "data": png, "mimeType": "image/png"}
+    image = {"type": "image", "data": png.rstrip("="), "mimeType": "image/png"}
     content = [
         {"type": "text", "text": "Here"},
         image,

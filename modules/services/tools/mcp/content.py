@@ -1,11 +1,11 @@
 """Converts the SDK's tools and results into ours."""
 
-import base64
 import json
 
 from mcp import types
 
 from ....core.generation.tools import Tool
+from ....core.text import decode_base64
 from ..source import ToolOutput
 
 
@@ -47,6 +47,6 @@ def _text_or_image(block: types.ContentBlock) -> str | bytes:
 def _image_bytes(encoded: str) -> bytes:
     """Bad base64 is reported like any other unreadable image, so the rest of the result is kept."""
     try:
-        return base64.b64decode(encoded)
+        return decode_base64(encoded)
     except ValueError:
         return b""
