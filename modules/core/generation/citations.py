@@ -4,7 +4,11 @@ import html
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-_INSTRUCTION = "Answer from the passages above where they help, and cite them by number, as in [1]."
+# Told only to cite the passages, a small model copies one out with its tags, and does not answer.
+_INSTRUCTION = (
+    "Use the passages above where they help. "
+    "Answer in plain sentences, and end each with its passage's number, as in [1]."
+)
 
 
 @dataclass(frozen=True)
