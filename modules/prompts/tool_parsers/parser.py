@@ -19,6 +19,9 @@ from .call_format import CallFormat
 from .scanner import IncompleteCallError, Match, Reader, Scanner, compiled
 from .schema import Schema
 
+# All unread text is searched again after each call, so a long delta is read in pieces.
+_PIECE_CHARACTERS = 1000
+
 
 @dataclass
 class _OpenCall:
@@ -58,10 +61,11 @@ class ToolCallParser:
 
     def __call__(self, item: Event | InglenookError) -> Iterator[Event | InglenookError]:
         if isinstance(item, TextDelta):
-            self._scanner.add(item.text)
-            if self._open:
-                self._open.written.append(item.text)
-            yield from self._advance()
+            for at in range(0, len(item.text), _PIECE_CHARACTERS):
+                self._scanner.add(piece := item.text[at : at + _PIECE_CHARACTERS])
+                if self._open:
+                    self._open.written.append(piece)
+                yield from self._advance()
             return
         if isinstance(item, Finished | InglenookError):
             self._scanner.has_ended = True
