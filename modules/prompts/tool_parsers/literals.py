@@ -11,6 +11,8 @@ PYTHON_NAMES = {"True": "true", "False": "false", "None": "null"}
 COMMA = lexeme(f"{SPACE},")
 _ESCAPED = {"n": "\n", "t": "\t", "r": "\r", "b": "\b", "f": "\f"}
 _ESCAPE = r"(?s)u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2}|[^ux]"
+# A number, or a name such as `true`. It is matched again as it grows, so its length has a limit.
+_WORD = r"\s*([\w.+-]{1,400})(?=[^\w.+-])"
 _SURROGATE_PAIR = r"u[dD][89abAB]\w\w\\u\w{4}"
 
 
@@ -40,7 +42,7 @@ class JsonArguments:
         elif (yield from scanner.accept(r"\s*\[")):
             yield from self._read_array(scanner)
         else:
-            word = (yield from scanner.expect(r"\s*([\w.+-]+)(?=[^\w.+-])"))[1]
+            word = (yield from scanner.expect(_WORD))[1]
             yield as_json(json.loads(PYTHON_NAMES.get(word, word)))
 
     def read_string(self, scanner: Scanner, quote: str, before: str = "") -> Reader[None]:
