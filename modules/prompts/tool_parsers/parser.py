@@ -135,7 +135,8 @@ class ToolCallParser:
     def _abandon(self, current: _OpenCall, error: Exception) -> Iterator[Event]:
         """The text of a broken call is released, unless it has been sent as a call already."""
         self._open, rest = None, self._scanner.rest
-        if isinstance(error, IncompleteCallError):
+        # Arguments that are wrapped in a string can end too early while the reply goes on.
+        if isinstance(error, IncompleteCallError) and self._scanner.has_ended:
             rest = ""
             self._scanner.take(len(self._scanner.rest))
             if self._streamed:

@@ -41,7 +41,7 @@ class TaggedArguments:
             key = match[1].strip()
             yield f"{separator}{as_json(key)}: "
             if self.before_string.endswith("\n"):
-                yield from scanner.accept(rf"(?!{self._value_end})\r?\n")
+                yield from scanner.accept(r"\r?\n")
             is_string = match[2] is not None if self.before_other else None
             yield from self._read_value(scanner, schema.member(key), is_string=is_string)
             separator = ", "

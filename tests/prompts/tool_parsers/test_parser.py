@@ -181,3 +181,22 @@ def test_tools_calls_and_results_reach_any_prompt(template):
     text = builder(template).render(messages, TurnOptions(tools=(TIDES,))).text
     assert all(part in text for part in ("days", "Rain?", JSON, "Sleet"))
     assert ("<tool_response>" in text) == (template != NATIVE)
+
+
+def test_a_value_may_begin_with_its_closing_tag_whole_or_streamed():
+    text = XML.replace("Oban", "</parameter>Oban")
+    expected = ("", "", [ToolCall("tides", {"port": "</parameter>Oban"})])
+    assert Chat(QWEN, thinking=False).parse(text) == expected
+
+
+def test_a_call_is_found_after_one_whose_quoted_arguments_end_early():
+    text = TAGGED_JSON.replace(JSON, json.dumps(JSON[:-5])) + TAGGED_JSON
+    for pieces in (text, [text]):
+        events = unconstrained(pieces)
+        assert [each.call for each in events if isinstance(each, ToolCallEvent)] == [CALL]
+
+
+def test_a_call_with_an_endless_number_is_text_before_the_reply_ends():
+    text = TAGGED_JSON.replace('"Oban"', "2" * 5000)[:1000]
+    parser = ToolCallParser(ToolSupport().formats, [TIDES])
+    assert "".join(event.text for event in parser(TextDelta(text))) == text
