@@ -80,7 +80,8 @@ def test_the_card_editor_and_the_persona_lose_nothing(visit, scripted_url, servi
     assert [(each.name, each.has_image) for each in characters.summaries()] == [("Ann", True)]
 
     page.get_by_label("About you").fill("A sailor")
-    page.reload()
+    reload(page, "Characters")
+    expect(page.get_by_role("button", name="Edit Ann")).to_be_visible()
     wait_until(lambda: characters.persona.description == "A sailor")
 
 
