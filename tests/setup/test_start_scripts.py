@@ -178,7 +178,7 @@ def test_without_torch_the_app_starts_but_the_tests_do_not(checkout):
     assert "libtorch.so is missing" in (checkout.records / "torch.failed").read_text()
     tests = checkout.run(script="test.sh")
     assert tests.returncode == 1
-    assert "The tests need both engines." in tests.stderr
+    assert "The tests need every engine." in tests.stderr
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])

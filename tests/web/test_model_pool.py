@@ -7,7 +7,8 @@ import pytest
 from playwright.sync_api import expect
 
 from modules.core.paths import Paths
-from modules.services.app import Flags, Services
+from modules.services.app import Services
+from tests.flags import flags_with
 from tests.gated_tool import CALL, GatedTool
 from tests.running import serving, wait_until
 from tests.web.axe import serious_violations
@@ -120,7 +121,7 @@ def test_a_tool_call_shows_while_it_runs_and_its_result_stays_text(
 def test_the_welcome_promises_no_privacy_with_a_remote_model_that_is_not_loaded(
     visit, scripted_url, tmp_path
 ):
-    front = Services(Paths.locate(tmp_path / "front"), Flags(remote=(scripted_url, "")))
+    front = Services(Paths.locate(tmp_path / "front"), flags_with(remote=scripted_url))
     with closing(front), serving(front) as url:
         chat = front.chats.new()
         front.chat_storage.saved.chats.set_model(chat, "remote/one.gguf")
