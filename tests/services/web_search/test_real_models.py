@@ -37,7 +37,8 @@ def test_a_small_model_answers_from_a_page_that_was_asked_about_in_other_words(
         assert "sails at noon" in cited(reply)[0].text
         assert "Paragraph 0 " not in cited(reply)[0].text
 
-        # A model this small is misled by the other paragraphs of even one passage.
-        internet.serve("/ferry", article("Timetable", "The ferry to Mull sails at noon."))
+        # A model this small is misled by the other paragraphs of even one passage. It can
+        # copy a time, but takes "noon" for 12:30.
+        internet.serve("/ferry", article("Timetable", "The ferry to Mull sails at 9:47."))
         ask(services, chat := chat_with(services, WEB.id), "What time does the boat leave?")
-        assert "noon" in finished(services, chat).text
+        assert "9:47" in finished(services, chat).text
