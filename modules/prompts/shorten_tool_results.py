@@ -26,13 +26,13 @@ def shorten_tool_results(
     if not fits(whole_last := _cut_results(last, longest)):
         if any(message.images for message in last) and not fits(_cut_results(last, 0)):
             last = [_without_images(message) for message in last]
-        return _cut_results(last, _largest(longest, lambda n: fits(_cut_results(last, n))))
+        return _cut_results(last, longest_fit(longest, lambda n: fits(_cut_results(last, n))))
 
     def with_earlier(start: int, length: int) -> list[Message]:
         return _cut_results(earlier[start:], length) + whole_last
 
     start = starts[bisect.bisect_left(starts, True, key=lambda at: fits(with_earlier(at, 0)))]
-    return with_earlier(start, _largest(longest, lambda n: fits(with_earlier(start, n))))
+    return with_earlier(start, longest_fit(longest, lambda n: fits(with_earlier(start, n))))
 
 
 def as_old_result(message: Message) -> Message:
@@ -49,7 +49,7 @@ def _without_images(message: Message) -> Message:
     return Message.of(Role.TOOL, replace(result, text=text, images=()))
 
 
-def _largest(limit: int, fits: Callable[[int], bool]) -> int:
+def longest_fit(limit: int, fits: Callable[[int], bool]) -> int:
     """The largest length up to `limit` that fits, or 0."""
     return bisect.bisect_left(range(1, limit + 1), True, key=lambda length: not fits(length))
 

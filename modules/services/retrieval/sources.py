@@ -1,6 +1,5 @@
 """The step of a turn that gathers passages before the prompt is built."""
 
-import bisect
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -11,6 +10,7 @@ from ...core.errors import InglenookError
 from ...core.generation.citations import Citation, numbered, quote_passages
 from ...core.generation.messages import Role
 from ...core.progress import OnProgress, Progress, ignore_progress
+from ...prompts.shorten_tool_results import longest_fit
 from ...store.chats.records import Chat, StoredMessage
 from ..cancellation import in_background, raise_if_stopped, wait_until_done
 from ..models.loading.loaded_model import LoadedModel
@@ -71,7 +71,7 @@ def gather(sources: Sequence[PassageSource], question: Question) -> Found:
     ranks = [(rank, each) for found in results for rank, each in enumerate(found.citations)]
     ranked = [citation for _, citation in sorted(ranks, key=lambda it: it[0])]
     count, room = question.model.prompts.count, passage_tokens(question.model.info)
-    cited = best_that_fit(ranked, lambda some: count(quote_passages(numbered(some))) <= room)
+    cited = _best_that_fit(ranked, lambda some: count(quote_passages(numbered(some))) <= room)
     notes = [note for found in results for note in found.notes]
     if ranked and not cited:
         advice = question.model.info.longer_context_advice
@@ -79,7 +79,7 @@ def gather(sources: Sequence[PassageSource], question: Question) -> Found:
     return Found(numbered(cited), notes)
 
 
-def best_that_fit(
+def _best_that_fit(
     ranked: Sequence[Citation], fits: Callable[[Sequence[Citation]], bool]
 ) -> list[Citation]:
     """Whole passages, best first. If none fits whole, the start of the best one."""
@@ -93,9 +93,8 @@ def best_that_fit(
     def shortened(length: int) -> list[Citation]:
         return [replace(ranked[0], text=ranked[0].text[:length])]
 
-    lengths = range(_MIN_PASSAGE_CHARACTERS, len(ranked[0].text))
-    fitting = bisect.bisect_left(lengths, True, key=lambda length: not fits(shortened(length)))
-    return shortened(lengths[fitting - 1]) if fitting else []
+    length = longest_fit(len(ranked[0].text), lambda length: fits(shortened(length)))
+    return shortened(length) if length >= _MIN_PASSAGE_CHARACTERS else []
 
 
 def _search(source: PassageSource, question: Question) -> Found:
