@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from ...core.generation.events import ReasoningDelta, TextDelta
 from ...core.generation.requests import ReasoningMarkers
@@ -30,7 +30,7 @@ class Detokenizer:
         self.stop_string: str | None = None
         self._stops = [stop for stop in stops if stop]
         self._parser = ReasoningParser(markers, calls) if markers or calls else None
-        self._markers = (markers.opening, markers.closing) if markers and markers.repeats else ()
+        self._after_marker = _after_marker(markers) if markers and markers.repeats else None
         self._drop_space = drop_first_space
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._buffer = ""
@@ -47,7 +47,7 @@ class Detokenizer:
             return self._deltas(Parsed(answer=text))
         # A remote model's piece can hold an answer and then more reasoning. A stop string in that
         # answer must be seen first.
-        parts = _split_after(self._markers, text)
+        parts = self._after_marker.split(text) if self._after_marker else [text]
         return [delta for part in parts for delta in self._deltas(self._parser.feed(part))]
 
     def flush(self) -> list[ReasoningDelta | TextDelta]:
@@ -75,7 +75,5 @@ class Detokenizer:
         return text[:safe]
 
 
-def _split_after(markers: Sequence[str], text: str) -> list[str]:
-    if not markers:
-        return [text]
-    return re.split("|".join(f"(?<={re.escape(marker)})" for marker in markers), text)
+def _after_marker(markers: ReasoningMarkers) -> re.Pattern[str]:
+    return re.compile(f"(?<={re.escape(markers.opening)})|(?<={re.escape(markers.closing)})")
